@@ -49,7 +49,8 @@ static void write_device(int index)
         uint32_t uuid = define_text(device->uuid);
         define_record(TRACE_DEVICE,
                       FIELDS(index, name, uuid, device->description.total_bytes,
-                             device->description.compute_major, device->description.compute_minor));
+                             device->description.compute_major, device->description.compute_minor,
+                             device->description.is_system_memory));
     }
 }
 

@@ -104,8 +104,10 @@ enum trace_definition {
     TRACE_SHAPE,        /* requested bytes, dtype, rank + 1 or 0 for unknown, each dimension */
     TRACE_FACT,         /* enum trace_fact, text */
     TRACE_NOTE,         /* text */
-    TRACE_DEVICE,       /* index, name, UUID, total bytes, compute capability major and minor */
-    TRACE_LAYER_SEEN,   /* device, enum trace_layer */
+    /* Index, name, UUID, total bytes, compute capability major and minor, and whether the operating
+     * system manages the memory. */
+    TRACE_DEVICE,
+    TRACE_LAYER_SEEN, /* device, enum trace_layer */
 };
 
 /* A device's stream. */

@@ -46,6 +46,7 @@ struct device_description {
     const char *name, *uuid; /* NULL where unknown; the UUID as nvidia-smi prints it */
     uint64_t total_bytes;
     int compute_major, compute_minor;
+    bool is_system_memory; /* the operating system manages it, and keeps its page cache there */
 };
 
 /* The last description of a device counts. */

@@ -33,6 +33,20 @@ static void describe_driver(void)
     }
 }
 
+/* 0 where the driver does not know it. */
+static int attribute(CUdevice_attribute which, int device)
+{
+    int value;
+    return DRIVER(cuDeviceGetAttribute, &value, which, device) == CUDA_SUCCESS ? value : 0;
+}
+
+/* DGX Spark and Jetson have no memory but the host's. A GH200's own is a NUMA node. */
+static bool has_system_memory(int device)
+{
+    return attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED, device) ||
+           attribute(CU_DEVICE_ATTRIBUTE_NUMA_CONFIG, device) == CU_DEVICE_NUMA_CONFIG_NUMA_NODE;
+}
+
 static void describe(int device)
 {
     if (LOAD(devices[device].is_described) || EXCHANGE(devices[device].is_described, true))
@@ -45,10 +59,9 @@ static void describe(int device)
         description.name = name;
     if (DRIVER(cuDeviceTotalMem_v2, &total_bytes, device) == CUDA_SUCCESS)
         description.total_bytes = total_bytes;
-    DRIVER(cuDeviceGetAttribute, &description.compute_major,
-           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-    DRIVER(cuDeviceGetAttribute, &description.compute_minor,
-           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    description.compute_major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    description.compute_minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+    description.is_system_memory = has_system_memory(device);
     if (driver_uuid(device, uuid)) {
         description.uuid = uuid;
         __atomic_store_n(&devices[device].nvml, nvml_open(uuid), __ATOMIC_RELEASE);

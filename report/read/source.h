@@ -22,6 +22,8 @@ struct device_info {
     const char *name, *uuid;
     uint64_t total_bytes;             /* 0 where unknown */
     int compute_major, compute_minor; /* 0 where unknown */
+    /* The operating system manages it, so the driver counts the page cache as used. */
+    bool is_system_memory;
 };
 
 struct run_info {

@@ -41,6 +41,7 @@ void json_device_memory(json_t *object, const struct device_report *device)
         return;
     const struct device_parts *parts = &memory->parts;
     uint64_t total = device->info->total_bytes;
+    bool is_shared = device->info->is_system_memory;
     const struct {
         const char *key;
         json_t *value;
@@ -50,7 +51,9 @@ void json_device_memory(json_t *object, const struct device_report *device)
         {"owners", json_owners(memory)},
         {"context", json_if_known(parts->context_is_known, parts->context)},
         {"unattributed", parts->has_reading ? json_integer(parts->unattributed) : json_null()},
-        {"other_processes", json_if_known(parts->others_are_known, parts->other_processes)},
+        {"other_processes",
+         json_if_known(parts->others_are_known && !is_shared, parts->other_processes)},
+        {"system", json_if_known(parts->others_are_known && is_shared, parts->system)},
         {"free", json_if_known(parts->has_reading, parts->free)},
         {"process", json_if_known(parts->others_are_known, parts_process(parts))},
         {"estimated", json_boolean(!parts->process_is_known || !parts->reading_is_fresh)},

@@ -39,9 +39,13 @@ static void owner_row(struct screen *screen, struct unit unit, const struct owne
     row(screen, unit, label, owner->bytes, note);
 }
 
-static const char *remainder_note(const struct device_memory *memory)
+static const char *remainder_note(const struct device_report *device)
 {
+    const struct device_memory *memory = device->memory;
     const struct device_parts *parts = &memory->parts;
+    if (device->info->is_system_memory && !parts->process_is_known)
+        return parts->context_is_known ? "kernels; the system's growth"
+                                       : "the context, kernels, the system";
     if (!parts->others_are_known)
         return "the context, kernels, other processes";
     if (!parts->context_is_known)
@@ -61,10 +65,13 @@ static void reading_rows(struct screen *screen, struct unit unit,
         screen_difference(screen, AMOUNT_COLUMNS, unit, 0, -(uint64_t)parts->unattributed);
     else
         screen_amount(screen, STYLE_PLAIN, AMOUNT_COLUMNS, unit, (uint64_t)parts->unattributed);
-    end_row(screen, remainder_note(device->memory));
+    end_row(screen, remainder_note(device));
     if (parts->other_processes)
         row(screen, unit, "other processes", parts->other_processes,
             parts->process_is_known ? "" : "estimated: as at the start");
+    if (parts->system)
+        row(screen, unit, "the system", parts->system,
+            parts->process_is_known ? "page cache, other processes" : "estimated: as at the start");
     AUTO_FREE char *of_total = xasprintf("of %s", SIZE(device->info->total_bytes));
     row(screen, unit, "free", parts->free, of_total);
 }
@@ -84,7 +91,7 @@ void text_device_memory(struct screen *screen, const struct device_report *devic
     if (!memory || (!memory->parts.has_reading && !memory->owners.count))
         return;
     const struct device_parts *parts = &memory->parts;
-    struct unit unit = unit_for(parts_process(parts) + parts->other_processes);
+    struct unit unit = unit_for(parts_process(parts) + parts->other_processes + parts->system);
     screen_heading(screen, "THE WHOLE GPU %s",
                    memory->at_failure ? "AT FAILURE" : "AT ITS FULLEST");
     screen_pad(screen, 2 + LABEL_COLUMNS + 2);

@@ -4,12 +4,14 @@ import pytest
 from strict_gpu import CONTEXT, MIB
 
 GIB = 1 << 30
+INTEGRATED, NUMA_CONFIG = 18, 130
 
 
 def whole(report, device=0):
     parts = report["devices"][device]["whole_device"]
     held = sum(owner["bytes"] for owner in parts["owners"])
-    rest = [parts[key] or 0 for key in ("context", "unattributed", "other_processes", "free")]
+    keys = ("context", "unattributed", "other_processes", "system", "free")
+    rest = [parts[key] or 0 for key in keys]
     assert held + sum(rest) == parts["total"]
     return parts
 
@@ -65,6 +67,22 @@ def test_another_process_is_told_from_the_context(strict, in_container):
     assert (parts["context"], parts["other_processes"]) == (CONTEXT, 400 * MIB)
     (finding,) = findings(report, "other_process")
     assert (finding["bytes"], finding["estimated"]) == (400 * MIB, bool(in_container))
+
+
+@pytest.mark.parametrize("in_container", [0, 1])
+@pytest.mark.parametrize("attribute", [INTEGRATED, NUMA_CONFIG], ids=["dgx_spark", "gh200"])
+def test_the_page_cache_is_not_blamed_on_other_processes(strict, attribute, in_container):
+    run = strict.calls(
+        'cuda.make("cuMemAlloc_v2", MIB)',
+        DRIVER_ATTRIBUTE=attribute,
+        DRIVER_OTHER_PROCESS=400 * MIB,
+        DRIVER_PID_NAMESPACE=in_container,
+    )
+    report = run.report()
+    parts = whole(report)
+    assert (parts["other_processes"], parts["system"]) == (None, 400 * MIB)
+    assert parts["process"] == CONTEXT + MIB and report["findings"] == []
+    assert "\n  the system " in run.text() and "\n  other processes" not in run.text()
 
 
 def test_without_nvml_the_context_and_other_processes_are_unknown(strict):

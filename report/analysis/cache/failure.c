@@ -173,5 +173,8 @@ const char *failure_advice(const struct failure *failure, const struct device_re
 {
     if (device->info->level != LEVEL_PYTORCH && failure->cause > CAUSE_FULL)
         return causes[CAUSE_UNKNOWN].advice;
+    if (failure->cause == CAUSE_OUTSIDE && device->info->is_system_memory)
+        return "The system shares this memory. See what else holds it: the page cache, another "
+               "process, or a library's own memory.";
     return causes[failure->cause].advice ?: how_to_need_less(failure, device->model.evidence);
 }

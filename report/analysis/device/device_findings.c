@@ -96,7 +96,7 @@ static void find_other_process(struct device_report *device)
     const struct device_parts *parts = &device->memory->parts;
     uint64_t likely = likely_others_in_remainder(device->memory);
     uint64_t bytes = parts->other_processes + likely;
-    if (!is_notable(device, bytes, NOTABLE_IN_OTHERS))
+    if (device->info->is_system_memory || !is_notable(device, bytes, NOTABLE_IN_OTHERS))
         return;
     struct finding *finding = finding_add(device, "other_process", bytes, 0);
     finding->estimated = likely || !parts->process_is_known;
@@ -113,8 +113,9 @@ static bool find_preallocation(struct device_report *device, const struct owner 
     const struct library *library = owner->taker.library;
     const struct device_parts *parts = &device->memory->parts;
     uint64_t total = device->info->total_bytes;
-    if (!library || !library->preallocation_setting || total <= parts->other_processes ||
-        owner->largest_allocation < (total - parts->other_processes) / 2 ||
+    uint64_t not_ours = parts->other_processes + parts->system;
+    if (!library || !library->preallocation_setting || total <= not_ours ||
+        owner->largest_allocation < (total - not_ours) / 2 ||
         owner->largest_allocation < owner->peak / 10 * 9)
         return false;
     uint64_t used = owner->is_allocator ? device->model.totals.allocated.bytes : 0;

@@ -256,6 +256,10 @@ static void finish(void *state, struct device_report *device)
     for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
         memory->kinds[kind].location =
             location_of(device->source, device->origins, walk->largest[kind].stack);
+    if (device->info->is_system_memory) {
+        memory->parts.system = memory->parts.other_processes;
+        memory->parts.other_processes = 0;
+    }
     add_device_findings(device);
     ARRAY_FREE(&walk->tallies);
     ARRAY_FREE(&walk->stacks);

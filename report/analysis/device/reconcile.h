@@ -4,9 +4,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Where there was a reading, total = context + owned + unattributed + other_processes + free. */
+/* Where there was a reading,
+ * total = context + owned + unattributed + other_processes + system + free. */
 struct device_parts {
     uint64_t context, owned, other_processes, free;
+    /* Stands for `other_processes` where they cannot be told from the page cache. */
+    uint64_t system;
     /* Below zero where memory was counted that the driver had not yet, or no longer, set aside. */
     int64_t unattributed;
     bool has_reading;

@@ -152,6 +152,7 @@ static void read_device(struct definer *definer, struct cursor *fields)
     info.total_bytes = field_below(fields, TRACE_MAX_BLOCK + 1);
     info.compute_major = (int)field_below(fields, INT16_MAX);
     info.compute_minor = (int)field_below(fields, INT16_MAX);
+    info.is_system_memory = cursor_left(fields) && cursor_varint(fields);
     if (!fields->failed)
         definer->trace->devices[index].info = info;
 }

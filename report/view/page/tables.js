@@ -116,6 +116,7 @@ function wholeDeviceSection({ whole_device: whole }) {
     ["context", whole.context],
     ["unattributed", whole.unattributed],
     ["other processes", whole.other_processes],
+    ["the system", whole.system, "page cache, other processes"],
     ["free", whole.free],
   ];
   const figure = (bytes) => (bytes < 0 ? difference(bytes) : size(bytes));

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -283,7 +284,9 @@ int cuDeviceGetCount(int *count)
 
 int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
-    *value = 8;
+    /* DRIVER_ATTRIBUTE names one that is set. */
+    bool is_version = attribute == COMPUTE_MAJOR || attribute == COMPUTE_MINOR;
+    *value = is_version ? 8 : (uint64_t)attribute == setting("DRIVER_ATTRIBUTE");
     return SUCCESS;
 }
 

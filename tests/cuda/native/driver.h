@@ -18,6 +18,8 @@ enum {
 enum {
     RELAXED = 2,
     MEMORY_TYPE = 2,
+    COMPUTE_MAJOR = 75,
+    COMPUTE_MINOR = 76,
 };
 
 struct context;
