@@ -1,6 +1,7 @@
 #include "preload/cuda/device.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <time.h>
 
 #include "preload/cuda/driver.h"
@@ -47,6 +48,21 @@ static bool has_system_memory(int device)
            attribute(CU_DEVICE_ATTRIBUTE_NUMA_CONFIG, device) == CU_DEVICE_NUMA_CONFIG_NUMA_NODE;
 }
 
+/* Finds the device's UUID, and by that its handle in NVML. The driver does not say whether the UUID
+ * is a MIG instance's. The name suggests it ("... MIG 1g.10gb"), and NVML has the last word. */
+static bool identify(int device, const char *name, char uuid[UUID_TEXT_SIZE])
+{
+    bool seems_mig = strstr(name, " MIG ");
+    char other[UUID_TEXT_SIZE];
+    if (!driver_uuid(device, seems_mig, uuid))
+        return false;
+    struct nvml_device *nvml = nvml_open(uuid);
+    if (!nvml && driver_uuid(device, !seems_mig, other) && (nvml = nvml_open(other)))
+        memcpy(uuid, other, sizeof(other));
+    __atomic_store_n(&devices[device].nvml, nvml, __ATOMIC_RELEASE);
+    return true;
+}
+
 static void describe(int device)
 {
     if (LOAD(devices[device].is_described) || EXCHANGE(devices[device].is_described, true))
@@ -62,10 +78,8 @@ static void describe(int device)
     description.compute_major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
     description.compute_minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
     description.is_system_memory = has_system_memory(device);
-    if (driver_uuid(device, uuid)) {
+    if (identify(device, name, uuid))
         description.uuid = uuid;
-        __atomic_store_n(&devices[device].nvml, nvml_open(uuid), __ATOMIC_RELEASE);
-    }
     record_device(device, &description);
 }
 

@@ -36,12 +36,12 @@ bool driver_stream_is_capturing(CUstream stream)
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-bool driver_uuid(int device, char text[UUID_TEXT_SIZE])
+bool driver_uuid(int device, bool is_mig, char text[UUID_TEXT_SIZE])
 {
     CUuuid uuid;
     if (DRIVER(cuDeviceGetUuid_v2, &uuid, device) != CUDA_SUCCESS)
         return false;
-    size_t length = (size_t)snprintf(text, UUID_TEXT_SIZE, "GPU");
+    size_t length = (size_t)snprintf(text, UUID_TEXT_SIZE, "%s", is_mig ? "MIG" : "GPU");
     for (size_t i = 0; i < sizeof(uuid.bytes); i++) {
         bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
         length += (size_t)snprintf(text + length, UUID_TEXT_SIZE - length, "%s%02x",

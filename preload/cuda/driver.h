@@ -30,5 +30,5 @@ bool driver_stream_is_capturing(CUstream stream);
 
 #define UUID_TEXT_SIZE sizeof("GPU-01234567-0123-0123-0123-0123456789ab")
 
-/* As nvidia-smi prints it. */
-bool driver_uuid(int device, char text[UUID_TEXT_SIZE]);
+/* As nvidia-smi prints it for a whole GPU, or for a MIG instance. */
+bool driver_uuid(int device, bool is_mig, char text[UUID_TEXT_SIZE]);

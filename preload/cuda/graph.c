@@ -7,11 +7,11 @@ static int add_alloc_node(struct call *call, const CUmemPoolProps *pool, const s
                           const CUdeviceptr *address)
 {
     int result = call_real(call);
-    if (result == CUDA_SUCCESS && *address && *bytes)
-        device_allocated(&(struct cuda_memory){.device = pool->location.id,
-                                               .kind = TRACE_MEMORY_GRAPH,
-                                               .address = *address,
-                                               .bytes = *bytes});
+    if (result != CUDA_SUCCESS || !*address || !*bytes)
+        return result;
+    struct cuda_memory memory = memory_at(&pool->location, TRACE_MEMORY_GRAPH, *bytes);
+    memory.address = *address;
+    device_allocated(&memory);
     return result;
 }
 

@@ -4,6 +4,22 @@
 #include "preload/cuda/device.h"
 #include "preload/cuda/driver.h"
 
+/* CU_MEM_LOCATION_TYPE_DEVICE_LOCALITY_DOMAIN, which headers before CUDA 13.4 lack. The lowest byte
+ * of its `id` is the device, and the next one is the domain. */
+#define LOCATION_LOCALITY_DOMAIN 6
+
+struct cuda_memory memory_at(const CUmemLocation *location, enum trace_memory kind, uint64_t bytes)
+{
+    struct cuda_memory memory = {.device = location->id, .kind = kind, .bytes = bytes};
+    if ((int)location->type == LOCATION_LOCALITY_DOMAIN) {
+        memory.device &= 0xff;
+    } else if (location->type != CU_MEM_LOCATION_TYPE_DEVICE) {
+        memory.device = driver_current().device;
+        memory.kind = TRACE_MEMORY_PINNED_HOST;
+    }
+    return memory;
+}
+
 static void record_result(int result, const struct cuda_memory *memory)
 {
     if (result == CUDA_ERROR_OUT_OF_MEMORY)

@@ -1,6 +1,8 @@
 /* The two shapes of a handler for memory that one call takes and one call gives back. */
 #pragma once
 
+#include <cuda.h>
+
 #include "preload/cuda/hook.h"
 #include "preload/record.h"
 
@@ -11,3 +13,7 @@ int finish_allocation(const struct call *call, int result, struct cuda_memory me
 /* Records the free and then makes the real call, since after that another thread may be given the
  * same address. */
 int free_around_call(struct call *call, uint64_t address);
+
+/* Memory of this kind on the device that `location` names, which needs no current context. If it
+ * names the host, as NCCL's can, the memory is pinned. */
+struct cuda_memory memory_at(const CUmemLocation *location, enum trace_memory kind, uint64_t bytes);

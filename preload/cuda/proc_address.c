@@ -7,7 +7,7 @@
 #include "preload/cuda/wrapper.h"
 
 /* The newest cudaTypedefs.h that hooks.def was compared with. */
-#define NEWEST_KNOWN_VERSION 13020
+#define NEWEST_KNOWN_VERSION 13050
 
 struct question {
     const char *name;

@@ -5,8 +5,9 @@
 #include <stdlib.h>
 
 #include "preload/cuda/device.h"
-#include "preload/cuda/driver.h"
 #include "preload/cuda/hook.h"
+#include "preload/cuda/memory.h"
+#include "preload/cuda/resolve.h"
 #include "preload/thread.h"
 
 struct physical {
@@ -136,17 +137,6 @@ static int release_around_call(struct call *call, void **tree, uint64_t start, u
     return call_real(call);
 }
 
-/* There need be no current context, and NCCL asks for host memory in this way too. */
-static struct cuda_memory describe_request(uint64_t bytes, const CUmemAllocationProp *properties)
-{
-    bool is_on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    return (struct cuda_memory){
-        .device = is_on_device ? properties->location.id : driver_current().device,
-        .kind = is_on_device ? TRACE_MEMORY_VIRTUAL : TRACE_MEMORY_PINNED_HOST,
-        .bytes = bytes,
-    };
-}
-
 /* Handles' values and mappings' addresses both get reused while the memory lives, so neither can
  * name it. These lie above all real addresses, and never overlap. */
 static uint64_t invent_address(uint64_t bytes)
@@ -187,7 +177,9 @@ int on_virtual_create(struct call *call)
     int result = call_real(call);
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_OUT_OF_MEMORY)
         return result;
-    struct cuda_memory memory = describe_request(call->args[1].number, call->args[2].pointer);
+    const CUmemAllocationProp *properties = call->args[2].pointer;
+    struct cuda_memory memory =
+        memory_at(&properties->location, TRACE_MEMORY_VIRTUAL, call->args[1].number);
     bool is_page = device_is_tracked(memory.device) && is_allocators_page(call);
     if (result == CUDA_SUCCESS) {
         add_physical(*handle, memory, is_page);

@@ -59,16 +59,31 @@ def test_arrays_count_their_elements(strict):
     assert any("cuArray3DCreate" in note for note in run.notes)
 
 
-def test_graph_nodes_of_any_type(strict):
-    run = strict.calls("""
+@pytest.mark.parametrize("route", ["dlsym", "cuGetProcAddress"])
+@pytest.mark.parametrize("add_node", ["cuGraphAddNode_v2", "cuGraphAddNode_v3"])
+def test_graph_nodes_of_any_type(strict, add_node, route):
+    script = f"""
         class AnyNode(ctypes.Structure):
             _fields_ = [("type", ctypes.c_int * 4), ("alloc", AllocNode)]
         node = AnyNode((10,), AllocNode(on_device(1), bytes=4096))
-        cuda.make("cuGraphAddNode_v2", 1, 0, 0, 0, byref(node))
-        cuda.make("cuGraphAddNode_v2", 1, 0, 0, 0, (c_uint64 * 3)(11, 0, node.alloc.address))
-    """)
+        cuda.make("{add_node}", 1, 0, 0, 0, byref(node))
+        cuda.make("{add_node}", 1, 0, 0, 0, (c_uint64 * 3)(11, 0, node.alloc.address))
+    """
+    run = strict.calls(script, route)
     assert run.taken() == [("graph", 4096)]
     assert [event["device"] for event in run.of("take", "give")] == [1, 1]
+    assert not [note for note in run.notes if "not traced" in note]
+
+
+@pytest.mark.parametrize("domain", [0, 1])
+def test_a_locality_domain_is_part_of_its_device(strict, domain):
+    run = strict.calls(f"""
+        where = AllocationProperties(1, 0, LOCATION_LOCALITY_DOMAIN, 1 | {domain} << 8)
+        cuda.make("cuMemCreate", 2 * MIB, byref(where), 0)
+        cuda.make("cuGraphAddMemAllocNode", 1, 0, 0, byref(AllocNode(where, bytes=4096)))
+    """)
+    assert run.taken() == [("virtual", 2 * MIB), ("graph", 4096)]
+    assert [event["device"] for event in run.of("take")] == [1, 1]
 
 
 VIRTUAL = """

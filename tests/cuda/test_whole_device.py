@@ -85,6 +85,17 @@ def test_the_page_cache_is_not_blamed_on_other_processes(strict, attribute, in_c
     assert "\n  the system " in run.text() and "\n  other processes" not in run.text()
 
 
+@pytest.mark.parametrize(
+    ("name", "has_nvml"), [("A100 MIG 1g.10gb", 1), ("A100 MIG 1g.10gb", 0), ("Slice", 1)]
+)
+def test_a_mig_instance_goes_by_the_uuid_that_nvml_knows(strict, name, has_nvml):
+    report = strict.calls(
+        'cuda.make("cuMemAlloc_v2", MIB)', DRIVER_MIG=1, DRIVER_NAME=name, VRAMTRACE_NVML=has_nvml
+    ).report()
+    assert report["devices"][0]["uuid"] == "MIG-f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfe00"
+    assert whole(report)["context"] == (CONTEXT if has_nvml else None)
+
+
 def test_without_nvml_the_context_and_other_processes_are_unknown(strict):
     report = strict.calls(
         'cuda.make("cuMemAlloc_v2", MIB)', DRIVER_OTHER_PROCESS=400 * MIB, VRAMTRACE_NVML=0

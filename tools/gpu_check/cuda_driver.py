@@ -8,7 +8,7 @@ from typing import Any
 
 MIB = 1 << 20
 OUT_OF_MEMORY = 2
-LOCATION_DEVICE, LOCATION_HOST_NUMA = 1, 3
+LOCATION_DEVICE, LOCATION_HOST_NUMA, LOCATION_LOCALITY_DOMAIN = 1, 3, 6
 FORMAT_FLOAT = 0x20
 
 # How cuGetProcAddress is asked for the symbols whose suffix is not simply the newest in CUDA 12.0.
@@ -16,6 +16,7 @@ VERSIONS = {
     "cuCtxCreate_v2": 3020,
     "cuCtxCreate_v4": 12050,
     "cuGraphAddNode_v2": 12030,
+    "cuGraphAddNode_v3": 13040,
 }
 
 

@@ -8,6 +8,7 @@ setup-demo:
 setup-test: setup-demo
 	@tools/setup/packages.sh install test
 	@tools/setup/venv.sh $(VENV) test
+	@tools/setup/nvidia-driver.sh $(VENV)/nvidia-driver
 
 setup-slow: setup-test
 	@tools/setup/venv.sh $(VENV) slow

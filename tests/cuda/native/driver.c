@@ -292,7 +292,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 
 int cuDeviceGetName(char *name, int size, int device)
 {
-    snprintf(name, (size_t)size, "Strict GPU");
+    snprintf(name, (size_t)size, "%s", getenv("DRIVER_NAME") ?: "Strict GPU");
     return SUCCESS;
 }
 
@@ -318,6 +318,8 @@ int nvmlInit_v2(void)
 
 int nvmlDeviceGetHandleByUUID(const char *uuid, struct context **handle)
 {
+    if (strncmp(uuid, setting("DRIVER_MIG") ? "MIG-" : "GPU-", 4) != 0)
+        return NVML_NOT_FOUND;
     *handle = &primaries[uuid[strlen(uuid) - 1] == '1'];
     return SUCCESS;
 }

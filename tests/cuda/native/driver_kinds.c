@@ -9,6 +9,14 @@ int driver_give(uint64_t address);
 
 #define ALIAS(name, target) __typeof__(target) name __attribute__((alias(#target)))
 
+static int device_of(const CUmemLocation *location)
+{
+    const int locality_domain = 6;
+    if ((int)location->type == locality_domain)
+        return *(const unsigned char *)&location->id;
+    return location->type == CU_MEM_LOCATION_TYPE_DEVICE ? location->id : -1;
+}
+
 /* Calls an export, as a real driver might: the tracer's hook is entered a second time. */
 CUresult cuMemAllocPitch(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
                          unsigned element)
@@ -99,7 +107,7 @@ CUresult cuGraphAddMemAllocNode(CUgraphNode *node, CUgraph graph, const CUgraphN
                                 size_t count, CUDA_MEM_ALLOC_NODE_PARAMS *parameters)
 {
     return driver_take((uint64_t *)&parameters->dptr, parameters->bytesize,
-                       parameters->poolProps.location.id, NULL);
+                       device_of(&parameters->poolProps.location), NULL);
 }
 
 CUresult cuGraphAddMemFreeNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
@@ -108,14 +116,26 @@ CUresult cuGraphAddMemFreeNode(CUgraphNode *node, CUgraph graph, const CUgraphNo
     return driver_give(address);
 }
 
-#undef cuGraphAddNode
-CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
-                           const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *any)
+static CUresult add_node(CUgraphNodeParams *any)
 {
     if (any->type == CU_GRAPH_NODE_TYPE_MEM_FREE)
         return driver_give(any->free.dptr);
     return driver_take((uint64_t *)&any->alloc.dptr, any->alloc.bytesize,
-                       any->alloc.poolProps.location.id, NULL);
+                       device_of(&any->alloc.poolProps.location), NULL);
+}
+
+#undef cuGraphAddNode
+CUresult cuGraphAddNode_v2(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                           const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *any)
+{
+    return add_node(any);
+}
+
+/* Another function, as in NVIDIA's driver, and no alias. */
+CUresult cuGraphAddNode_v3(CUgraphNode *node, CUgraph graph, const CUgraphNode *dependencies,
+                           const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *any)
+{
+    return add_node(any);
 }
 
 /* A handle is the address of a block. It is free for reuse as soon as it is released, and a retain
@@ -125,9 +145,7 @@ static CUmemGenericAllocationHandle last_mapped;
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t bytes,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {
-    const CUmemLocation *location = &properties->location;
-    int device = location->type == CU_MEM_LOCATION_TYPE_DEVICE ? location->id : -1;
-    return driver_take((uint64_t *)handle, bytes, device, NULL);
+    return driver_take((uint64_t *)handle, bytes, device_of(&properties->location), NULL);
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle)

@@ -16,6 +16,7 @@ static const struct {
     {"cuGetProcAddress", 12000, "cuGetProcAddress_v2"},
     {"cuMemAlloc", 99000, "cuMemAlloc_v9"},
     {"cuMemAlloc", 3020, "cuMemAlloc_v2"},
+    {"cuGraphAddNode", 13040, "cuGraphAddNode_v3"},
     {"cuCtxCreate", 12050, "cuCtxCreate_v4"},
     {"cuCtxCreate", 11040, "cuCtxCreate_v3"},
     {"cuCtxCreate", 3020, "cuCtxCreate_v2"},
