@@ -2,9 +2,7 @@ PRELOAD_LIBRARY := $(BUILD)/libvramtrace.so
 PRELOAD_SOURCES := $(wildcard preload/*.c preload/*/*.c preload/*/*.S)
 PRELOAD_EXPORTS := $(wildcard preload/*/*.exports)
 PRELOAD_VERSION_SCRIPT := $(BUILD)/obj/preload/exports.map
-# Sizes are read and written as the report does it, by its own code compiled for a library.
-PRELOAD_BORROWED := $(BUILD)/obj/preload/report/size.o $(BUILD)/obj/preload/report/error.o
-PRELOAD_OBJECTS := $(call objects,$(PRELOAD_SOURCES)) $(PRELOAD_BORROWED)
+PRELOAD_OBJECTS := $(call objects,$(PRELOAD_SOURCES))
 PRELOAD_CFLAGS := -fPIC -fvisibility=hidden -fexceptions -fno-plt -ffunction-sections -fdata-sections
 # The program evicts the tracer's code from the processor's cache between allocations, so the cost is
 # in the count of lines fetched. Inlining across files makes the common path one straight run.
@@ -13,10 +11,6 @@ PRELOAD_LTO ?= $(shell $(CC) -Werror $(LTO_FLAGS) -shared -x c /dev/null -o /dev
 	&& echo $(LTO_FLAGS))
 
 $(PRELOAD_OBJECTS): PART_CFLAGS := $(PRELOAD_CFLAGS) $(PRELOAD_LTO)
-
-$(PRELOAD_BORROWED): $(BUILD)/obj/preload/report/%.o: report/base/%.c
-	@mkdir -p $(@D)
-	$(COMPILE) -c $< -o $@
 
 # Without a version's name: an export that has one is skipped by callers that want another.
 $(PRELOAD_VERSION_SCRIPT): $(PRELOAD_EXPORTS)

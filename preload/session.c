@@ -8,13 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "preload/base/size.h"
 #include "preload/facts.h"
 #include "preload/output/epoch.h"
 #include "preload/output/file.h"
 #include "preload/python/python.h"
 #include "preload/record.h"
 #include "preload/stack/unwind.h"
-#include "report/base/size.h"
 
 THREAD_LOCAL struct thread_state this_thread;
 struct session session;

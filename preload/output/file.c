@@ -11,11 +11,11 @@
 #include <unistd.h>
 
 #include "preload/base/lock.h"
+#include "preload/base/size.h"
 #include "preload/base/status.h"
 #include "preload/output/bus_error.h"
 #include "preload/output/claim.h"
 #include "preload/output/identity.h"
-#include "report/base/size.h"
 
 #define DEFAULT_MAX_SIZE GIB
 #define SMALLEST_MAX_SIZE (256 * KIB)
@@ -39,9 +39,9 @@ static uint64_t max_size(void)
 {
     const char *text = getenv("VRAMTRACE_MAX_SIZE");
     uint64_t size = DEFAULT_MAX_SIZE;
-    struct error error;
-    if (text && *text && !size_parse(text, &size, &error)) {
-        say("VRAMTRACE_MAX_SIZE: %s. Using %s.", error.message, SIZE(DEFAULT_MAX_SIZE));
+    char complaint[256];
+    if (text && *text && !size_read(text, &size, complaint, sizeof complaint)) {
+        say("VRAMTRACE_MAX_SIZE: %s. Using %s.", complaint, SIZE(DEFAULT_MAX_SIZE));
     } else if (size && size < SMALLEST_MAX_SIZE) {
         say("VRAMTRACE_MAX_SIZE is too small to hold a trace. Using 256 KiB.");
         size = SMALLEST_MAX_SIZE;

@@ -1,4 +1,5 @@
 #include "preload/torch/settings.h"
+#include "preload/base/locale.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -96,15 +97,13 @@ void settings_set_fraction(int device, double fraction)
 
 static void format_fraction(char *text, size_t size, double fraction)
 {
+    PLAIN_LOCALE();
     char *number = stpcpy(text, FRACTION ":");
     for (int digits = 15; digits <= 17; digits++) {
         snprintf(number, size - (size_t)(number - text), "%.*g", digits, fraction);
         if (strtod(number, NULL) == fraction)
             break;
     }
-    char *comma = strchr(number, ','); /* the program's locale may write one */
-    if (comma)
-        *comma = '.';
 }
 
 COLD void settings_write(struct device *device, const struct moment *moment)

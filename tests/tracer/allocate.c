@@ -3,6 +3,7 @@
 #include <alloca.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <locale.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -157,6 +158,9 @@ int main(int count, char **arguments)
             touch_beyond_end(text);
         } else if (IS("truncate")) {
             if (truncate(text, 0))
+                return 70;
+        } else if (IS("locale")) {
+            if (!setlocale(LC_ALL, text))
                 return 70;
         } else if (IS("say")) {
             puts(text);

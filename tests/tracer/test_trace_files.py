@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -131,3 +132,11 @@ def test_the_environment_stays_out_of_the_trace(traced):
 def test_a_bad_cap_is_named_and_tracing_goes_on(build, traced, size, said):
     assert said in traced.do("pairs 1", VRAMTRACE_MAX_SIZE=size).stderr
     assert pairs_by_file(build, traced) == {"trace.bin": 1}
+
+
+def test_sizes_do_not_depend_on_the_programs_locale(traced, tmp_path_factory):
+    locales = tmp_path_factory.mktemp("locales")
+    # Turkish has a decimal comma, and its small I is not i.
+    subprocess.run(["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", locales / "tr"], check=True)
+    result = traced.do("locale tr pairs 200000", LOCPATH=locales, VRAMTRACE_MAX_SIZE="0.5MIB")
+    assert re.fullmatch(r"vramtrace: wrote a trace of 0\.5 MiB\. .*\n", result.stderr)

@@ -192,7 +192,7 @@ def test_threads_and_forks_are_clean_under_thread_sanitizer(build, traced, tmp_p
     (folder / "unloads.c").write_text("unsigned unload_count(void) { return 0; }")
     parts = ["", "base/", "output/", "python/", "stack/", "torch/"]
     sources = [path for part in parts for path in ROOT.glob(f"preload/{part}*.[cS]")]
-    sources += [ROOT / "report/base/size.c", ROOT / "report/base/error.c", folder / "unloads.c"]
+    sources += [folder / "unloads.c"]
     compiler = ["cc", "-fsanitize=thread", "-g", "-D_GNU_SOURCE", f"-I{ROOT}", "-fPIC"]
     traced.library = folder / "libvramtrace.so"
     subprocess.run(

@@ -1,11 +1,12 @@
-/* The tracer links this too, so it may need nothing but libc. */
-#include "report/base/size.h"
+#include "preload/base/size.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "preload/base/locale.h"
 
 #define BLANKS " \t\r\n"
 #define DIGITS "0123456789"
@@ -31,25 +32,31 @@ static long double unit_bytes(const char *text)
     return unit;
 }
 
-bool size_parse(const char *text, uint64_t *bytes, struct error *error)
+bool size_read(const char *text, uint64_t *bytes, char *complaint, size_t complaint_size)
 {
+    PLAIN_LOCALE();
     const char *number = text + strspn(text, BLANKS);
     char *end = NULL;
     long double value = strtold(number, &end);
     size_t length = (size_t)(end - number);
     long double unit = unit_bytes(end + strspn(end, BLANKS));
-    if (length == 0 || *number == '-' || strspn(number, DIGITS ".eE+") < length || unit == 0)
-        return fail(error, "'%s' is not a size; write it as 10GiB, 512M, 1.5GB or plain bytes",
-                    text);
+    if (length == 0 || *number == '-' || strspn(number, DIGITS ".eE+") < length || unit == 0) {
+        snprintf(complaint, complaint_size,
+                 "'%s' is not a size; write it as 10GiB, 512M, 1.5GB or plain bytes", text);
+        return false;
+    }
     value = value * unit + 0.5L;
-    if (value >= 0x1p63L)
-        return fail(error, "the size '%s' is too large", text);
+    if (value >= 0x1p63L) {
+        snprintf(complaint, complaint_size, "the size '%s' is too large", text);
+        return false;
+    }
     *bytes = (uint64_t)value;
     return true;
 }
 
 struct size_text size_format(uint64_t bytes)
 {
+    PLAIN_LOCALE();
     struct size_text size;
     if (bytes >= GIB)
         snprintf(size.text, sizeof size.text, "%.2f GiB", (double)bytes / GIB);
