@@ -1,5 +1,6 @@
 #include "report/base/utf8.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "report/base/memory.h"
@@ -37,5 +38,18 @@ char *utf8_repair(const char *text)
         to = length ? mempcpy(to, text, length) : stpcpy(to, REPLACEMENT);
         text += length ?: 1;
     }
+    return copy;
+}
+
+char *utf8_printable(const char *text)
+{
+    char *copy = utf8_repair(text);
+    char *to = copy;
+    for (const unsigned char *at = (const unsigned char *)copy; *at; at++) {
+        bool is_c1 = at[0] == 0xc2 && at[1] < 0xa0;
+        at += is_c1;
+        *to++ = (char)(is_c1 || *at < ' ' || *at == 0x7f ? ' ' : *at);
+    }
+    *to = '\0';
     return copy;
 }

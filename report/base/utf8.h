@@ -9,3 +9,5 @@ size_t utf8_decode(const char *text, uint32_t *character);
 
 /* A copy, to be freed, in which each byte that is not UTF-8 has become U+FFFD. */
 char *utf8_repair(const char *text);
+/* The same, and each control character (C0, DEL and C1) has become a space. */
+char *utf8_printable(const char *text);

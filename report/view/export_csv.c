@@ -12,10 +12,7 @@
  * blanks, and takes an apostrophe before it to mean text. Some split cells at semicolons too. */
 static void put_text(FILE *out, const char *text)
 {
-    AUTO_FREE char *clean = utf8_repair(text);
-    for (char *at = clean; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '\x7f')
-            *at = ' ';
+    AUTO_FREE char *clean = utf8_printable(text);
     char first = clean[strspn(clean, " ")];
     bool quoted = strpbrk(clean, ",;\"");
     fprintf(out, ",%s%s", quoted ? "\"" : "", first && strchr("=+-@", first) ? "'" : "");

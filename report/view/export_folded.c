@@ -8,9 +8,9 @@
 /* The format has no escapes: a semicolon always ends a frame, and a line break a stack. */
 static void put_text(FILE *out, const char *text)
 {
-    AUTO_FREE char *clean = utf8_repair(text);
-    for (const unsigned char *at = (const unsigned char *)clean; *at; at++)
-        fputc_unlocked(*at == ';' ? ':' : *at < ' ' || *at == 0x7f ? ' ' : *at, out);
+    AUTO_FREE char *clean = utf8_printable(text);
+    for (const char *at = clean; *at; at++)
+        fputc_unlocked(*at == ';' ? ':' : *at, out);
 }
 
 static void put_frame(FILE *out, const struct frame *frame)

@@ -4,6 +4,7 @@
 
 #include "report/analysis/chronicle.h"
 #include "report/analysis/stretches.h"
+#include "report/base/utf8.h"
 #include "report/view/export.h"
 #include "report/view/json.h"
 
@@ -43,7 +44,8 @@ static void put_name(const struct process *process, const char *kind, enum track
 {
     open_event(process, 'M', track, 0);
     fprintf(process->out, ",\"name\":\"%s\",\"args\":{\"name\":", kind);
-    json_t *text = json_text(name);
+    AUTO_FREE char *printable = utf8_printable(name);
+    json_t *text = json_string(printable);
     json_dumpf(text, process->out, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
     json_decref(text);
     fputs("}}", process->out);

@@ -80,7 +80,7 @@ void pickle_text(struct pickler *pickler, const char *text)
 {
     if (recall(pickler, text, strlen(text)))
         return;
-    AUTO_FREE char *repaired = utf8_repair(text);
+    AUTO_FREE char *repaired = utf8_printable(text);
     put_opcode(pickler, BINUNICODE, strlen(repaired), 4);
     fputs_unlocked(repaired, pickler->out);
     remember(pickler, text, strlen(text));

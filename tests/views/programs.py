@@ -45,6 +45,7 @@ HOSTILE_NAMES = [
     "@SUM(A1)",
     'a,"b";c',
     "two\nlines\r\t\x1b[2J",
+    "next\x85line\x9b2J\x7f",
     "/* SCRIPT */ \u2028 é 模型",
 ]
 

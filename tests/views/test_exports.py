@@ -15,6 +15,8 @@ import pytest
 
 from views.programs import HOSTILE_NAMES, MLP, line_of
 
+CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+
 SIDE_STREAM = """
     import pickle
     import torch
@@ -73,8 +75,16 @@ def test_csv_has_the_frees_of_blocks_that_outlive_any_queue(gpu):
 def test_no_cell_becomes_a_formula(hostile):
     rows = hostile.csv()
     assert not [cell for row in rows for cell in row.values() if re.match(r"\s*[-=+@]", cell)]
-    printable = [re.sub("[\0-\x1f]", " ", name) for name in HOSTILE_NAMES]
+    printable = [CONTROL.sub(" ", name) for name in HOSTILE_NAMES]
     assert [row["function"].removeprefix("'") for row in rows] == printable
+
+
+def test_no_export_has_a_control_character(hostile):
+    for kind in ("csv", "timeline", "perfetto", "folded"):
+        assert not CONTROL.search(hostile.export(kind).replace("\n", "")), kind
+    (history,) = pickle.loads(hostile.export("snapshot"))["device_traces"]
+    names = {frame["name"] for entry in history for frame in entry.get("frames", [])}
+    assert names >= {CONTROL.sub(" ", name) for name in HOSTILE_NAMES}
 
 
 def test_timeline_rows_add_up_and_keep_both_peaks(mlp):
