@@ -8,10 +8,9 @@
 const char *ending_name(enum ending ending)
 {
     static const char *const names[] = {
-        [ENDED_WELL] = "ok",
-        [ENDED_CUT] = "cut_short",
-        [ENDED_ERROR] = "error",
-        [ENDED_OUT_OF_MEMORY] = "out_of_memory",
+        [ENDED_WELL] = "ok",        [ENDED_NOT_YET] = "running",
+        [ENDED_UNSEEN] = "unknown", [ENDED_CUT] = "cut_short",
+        [ENDED_ERROR] = "error",    [ENDED_OUT_OF_MEMORY] = "out_of_memory",
     };
     return names[ending];
 }
@@ -28,6 +27,10 @@ static enum ending ending_of(const struct device_report *device)
         return ENDED_OUT_OF_MEMORY;
     if (run->has_exit_status && run->exit_status)
         return ENDED_ERROR;
+    if (run->gave_up)
+        return ENDED_UNSEEN;
+    if (run->running && !run->cut)
+        return ENDED_NOT_YET;
     return run->complete && !run->cut ? ENDED_WELL : ENDED_CUT;
 }
 
@@ -123,6 +126,9 @@ void fleet_add(struct fleet *fleet, struct report *report)
         fleet->world_size = run->world_size;
     fleet->incomplete |= !run->complete || run->cut;
     fleet->cut |= run->cut;
+    fleet->running += run->running;
+    if (run->gave_up)
+        *ARRAY_PUSH(&fleet->gave_up) = keep(fleet, run->path);
     fleet->simulated |= run->simulated_gpu[0] != 0;
     fleet->processes++;
     report_destroy(is_worst ? fleet->worst_report : report);
@@ -134,6 +140,11 @@ void fleet_add_unreadable(struct fleet *fleet, const char *message)
 {
     *ARRAY_PUSH(&fleet->unreadable) = keep(fleet, message);
     fleet->incomplete = true;
+}
+
+void fleet_add_leftover(struct fleet *fleet, const char *path)
+{
+    *ARRAY_PUSH(&fleet->leftovers) = keep(fleet, path);
 }
 
 const struct device_report *fleet_worst_device(const struct fleet *fleet)
@@ -155,6 +166,8 @@ void fleet_deinit(struct fleet *fleet)
     ARRAY_FREE(&fleet->by_rank);
     ARRAY_FREE(&fleet->findings);
     ARRAY_FREE(&fleet->unreadable);
+    ARRAY_FREE(&fleet->gave_up);
+    ARRAY_FREE(&fleet->leftovers);
     ARRAY_FREE(&fleet->ranks);
     ARRAY_FREE(&fleet->missing_ranks);
     ARRAY_FREE(&fleet->repeated_ranks);

@@ -6,8 +6,10 @@
 
 enum ending {
     ENDED_WELL,
-    ENDED_CUT,   /* killed, still running, or its file is damaged */
-    ENDED_ERROR, /* with a status other than 0 */
+    ENDED_NOT_YET,
+    ENDED_UNSEEN, /* the tracer gave up */
+    ENDED_CUT,    /* killed, running out of our sight, or its file is damaged */
+    ENDED_ERROR,  /* with a status other than 0 */
     ENDED_OUT_OF_MEMORY,
 };
 
@@ -59,7 +61,10 @@ struct fleet {
     ARRAY(struct member) members;
     ARRAY(struct common_finding) findings; /* the most bytes first, once finished */
     ARRAY(const char *) unreadable;        /* a message for each such file */
+    ARRAY(const char *) gave_up;           /* the traces whose tracer did */
+    ARRAY(const char *) leftovers;         /* earlier jobs' traces, which were not read */
     size_t processes;
+    size_t running; /* of those */
     int world_size; /* the largest that a process gave; 0 where none did */
     bool incomplete, cut, simulated;
     struct report *worst_report; /* NULL before the first process */
@@ -81,6 +86,7 @@ struct fleet {
 /* Takes over the report, and may destroy it at once. */
 void fleet_add(struct fleet *fleet, struct report *report);
 void fleet_add_unreadable(struct fleet *fleet, const char *message);
+void fleet_add_leftover(struct fleet *fleet, const char *path);
 void fleet_finish(struct fleet *fleet);
 void fleet_deinit(struct fleet *fleet);
 
@@ -92,5 +98,5 @@ static inline bool fleet_is_many(const struct fleet *fleet)
     return fleet->processes + fleet->unreadable.count > 1 || fleet->members.count > 1;
 }
 
-/* "ok", "cut_short", "error" or "out_of_memory". */
+/* "ok", "running", "unknown", "cut_short", "error" or "out_of_memory". */
 const char *ending_name(enum ending ending);

@@ -27,7 +27,7 @@ void watch_begin(struct watch *watch)
 static bool has_ended(struct watch *watch, const struct source *source)
 {
     const struct run_info *run = &source->run;
-    if (run->complete || run->is_snapshot)
+    if (run->complete || run->gave_up || run->is_snapshot)
         return true;
     const uint64_t process[] = {run->start_unix_ns, (uint64_t)run->pid};
     enum writer writer = writer_of(source);

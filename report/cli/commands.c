@@ -15,7 +15,7 @@
 struct session {
     const struct options *options;
     struct progress_bar bar;
-    path_list paths;
+    struct job_files files;
     struct fleet fleet;
     struct json_spool spool;
     struct export_stream stream;
@@ -33,9 +33,18 @@ void tell(const char *format, ...)
     screen_line(&screen, STYLE_PLAIN, "vramtrace-report: %s", text);
 }
 
+/* For the views that have no place for it. */
+static void tell_omissions(const struct fleet *fleet)
+{
+    struct screen screen = {.out = stderr, .width = INT32_MAX};
+    fflush(stdout);
+    text_gave_up(&screen, fleet);
+    text_leftovers(&screen, fleet);
+}
+
 static bool load(struct session *session, struct report_visitor visitor, struct error *error)
 {
-    bool loaded = load_fleet(&session->fleet, &session->paths, session->options, &session->bar,
+    bool loaded = load_fleet(&session->fleet, &session->files, session->options, &session->bar,
                              visitor, error);
     progress_bar_clear(&session->bar);
     return loaded;
@@ -56,7 +65,7 @@ static bool export_one(void *context, const struct report *report, struct error 
 static bool run_export(struct session *session, struct error *error)
 {
     const struct export *export = session->options->export;
-    bool several = session->paths.count > 1 && !session->options->one_rank;
+    bool several = session->files.paths.count > 1 && !session->options->one_rank;
     if (export->binary && isatty(STDOUT_FILENO))
         return fail(error, "--export %s is not text: send it to a file with > FILE", export->name);
     session->stream = (struct export_stream){.out = stdout, .several_processes = several};
@@ -72,6 +81,7 @@ static bool run_export(struct session *session, struct error *error)
     }
     if (export->end)
         export->end(&session->stream);
+    tell_omissions(&session->fleet);
     return true;
 }
 
@@ -92,6 +102,8 @@ static bool compare(struct session *session, const struct fleet *before, struct 
         struct screen screen = screen_on(stdout);
         text_diff(&screen, &diff, fleet_is_many(before) || fleet_is_many(after));
     }
+    tell_omissions(before);
+    tell_omissions(after);
     diff_deinit(&diff);
     return true;
 }
@@ -100,13 +112,13 @@ static bool run_diff(struct session *session, struct error *error)
 {
     const struct options *options = session->options;
     const struct report_visitor nobody = {0};
-    path_list paths = {0};
+    struct job_files files = {0};
     struct fleet before = {0};
-    bool compared = paths_expand(&paths, &options->diff, 1, error) &&
-                    load_fleet(&before, &paths, options, &session->bar, nobody, error) &&
+    bool compared = job_files_find(&files, &options->diff, 1, error) &&
+                    load_fleet(&before, &files, options, &session->bar, nobody, error) &&
                     load(session, nobody, error) && compare(session, &before, error);
     fleet_deinit(&before);
-    paths_free(&paths);
+    job_files_free(&files);
     return compared;
 }
 
@@ -139,7 +151,7 @@ static bool run_views(struct session *session, struct error *error)
     if (options->html && is_recording(options->html))
         return fail(error, "--html: %s is a trace, and stays one. The page's name comes first",
                     options->html);
-    bool spools = options->json && session->paths.count > 1;
+    bool spools = options->json && session->files.paths.count > 1;
     if (!load(session, (struct report_visitor){spools ? spool_one : NULL, &session->spool}, error))
         return false;
     if (options->html && !write_page(session, options->html, error))
@@ -154,7 +166,7 @@ static bool run_views(struct session *session, struct error *error)
     return true;
 }
 
-static enum status check_budget(const struct fleet *fleet, uint64_t budget)
+static enum status check_budget(const struct fleet *fleet, uint64_t budget, struct error *error)
 {
     const struct member *fullest = NULL;
     size_t over = 0;
@@ -162,6 +174,12 @@ static enum status check_budget(const struct fleet *fleet, uint64_t budget)
         over += member->reserved > budget;
         if (!fullest || member->reserved > fullest->reserved)
             fullest = member;
+    }
+    if (!over && fleet->gave_up.count) {
+        fail(error,
+             "the peak is unknown, so the budget cannot be checked: the tracer gave up in %s",
+             fleet->gave_up.items[0]);
+        return STATUS_FAILED;
     }
     if (!fullest)
         tell("no use of a GPU was recorded, so the budget was not put to the test");
@@ -172,6 +190,7 @@ static enum status check_budget(const struct fleet *fleet, uint64_t budget)
     else
         tell("within budget: peak reserved is %s of %s%s", SIZE(fullest->reserved), SIZE(budget),
              fleet->first_failure ? ", but the run failed"
+             : fleet->running     ? ", but the run has not ended"
              : fleet->incomplete  ? ", but the run was cut short"
                                   : "");
     return over ? STATUS_OVER_BUDGET : STATUS_OK;
@@ -180,7 +199,7 @@ static enum status check_budget(const struct fleet *fleet, uint64_t budget)
 static enum status run_session(struct session *session, struct error *error)
 {
     const struct options *options = session->options;
-    if (!paths_expand(&session->paths, options->traces.items, options->traces.count, error))
+    if (!job_files_find(&session->files, options->traces.items, options->traces.count, error))
         return STATUS_FAILED;
     bool shown = options->export ? run_export(session, error)
                  : options->diff ? run_diff(session, error)
@@ -192,11 +211,12 @@ static enum status run_session(struct session *session, struct error *error)
             tell("%s", *message);
     if (!shown)
         return STATUS_FAILED;
-    enum status status = options->has_budget ? check_budget(fleet, options->budget) : STATUS_OK;
+    enum status status =
+        options->has_budget ? check_budget(fleet, options->budget, error) : STATUS_OK;
     if (!fleet->unreadable.count)
         return status;
     fail(error, "%zu of %zu files could not be read, and the report is without them",
-         fleet->unreadable.count, session->paths.count);
+         fleet->unreadable.count, session->files.paths.count);
     return STATUS_FAILED;
 }
 
@@ -212,6 +232,6 @@ enum status run_report(struct options *options, struct error *error)
     options->request.progress = (struct progress){0};
     json_spool_deinit(&session.spool);
     fleet_deinit(&session.fleet);
-    paths_free(&session.paths);
+    job_files_free(&session.files);
     return status;
 }

@@ -24,6 +24,7 @@ struct follower {
     struct watch watch;
     bool on_screen;
     char *absent; /* a path that is not there yet, or NULL */
+    size_t leftovers;
     int failed_looks;
     double next_log_line;
 };
@@ -39,11 +40,11 @@ static bool look_at(struct follower *follower, const char *argument, struct erro
 {
     const struct options *options = follower->options;
     struct error ignored;
-    path_list paths = {0};
+    struct job_files files = {0};
     bool readable = true;
-    if (!paths_expand(&paths, &argument, 1, &ignored) && !follower->absent)
+    if (!job_files_find(&files, &argument, 1, &ignored) && !follower->absent)
         follower->absent = xasprintf("a trace in %s", argument);
-    ARRAY_FOREACH (path, &paths) {
+    ARRAY_FOREACH (path, &files.paths) {
         if (!is_there(*path)) {
             follower->absent = follower->absent ?: xstrdup(*path);
             continue;
@@ -57,7 +58,8 @@ static bool look_at(struct follower *follower, const char *argument, struct erro
             source_close(source);
         }
     }
-    paths_free(&paths);
+    follower->leftovers += files.leftovers.count;
+    job_files_free(&files);
     return readable;
 }
 
@@ -65,6 +67,7 @@ static void look(struct follower *follower, struct error *error)
 {
     free(follower->absent);
     follower->absent = NULL;
+    follower->leftovers = 0;
     watch_begin(&follower->watch);
     bool readable = true;
     ARRAY_FOREACH (argument, &follower->options->traces)
@@ -88,6 +91,9 @@ static void draw(const struct follower *follower)
         text_watch(&screen, &follower->watch);
     else
         text_waiting(&screen, follower);
+    if (follower->leftovers)
+        screen_line(&screen, STYLE_DIM, "Traces of earlier jobs, left out: %zu",
+                    follower->leftovers);
     fclose(screen.out);
     terminal_show(text, " q: stop and report ");
 }

@@ -19,10 +19,14 @@ static enum glance glance_at(const char *path, const struct options *options)
     return wanted ? GLANCE_WANTED : GLANCE_OTHER_RANK;
 }
 
-bool load_fleet(struct fleet *fleet, const path_list *paths, const struct options *options,
+bool load_fleet(struct fleet *fleet, const struct job_files *files, const struct options *options,
                 struct progress_bar *bar, struct report_visitor visitor, struct error *error)
 {
-    fail(error, "no trace is of rank %d", options->rank);
+    const path_list *paths = &files->paths;
+    ARRAY_FOREACH (path, &files->leftovers)
+        fleet_add_leftover(fleet, *path);
+    fail(error, "no trace%s is of rank %d", files->leftovers.count ? " of the latest job" : "",
+         options->rank);
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i];
         progress_bar_start_file(bar, path, i, paths->count);
@@ -32,6 +36,10 @@ bool load_fleet(struct fleet *fleet, const path_list *paths, const struct option
         if (!report) {
             if (paths->count > 1 && glance_at(path, options) == GLANCE_UNREADABLE)
                 fleet_add_unreadable(fleet, error->message);
+            continue;
+        }
+        if (options->one_rank && report->source->run.rank != options->rank) {
+            report_destroy(report);
             continue;
         }
         bool visited = !visitor.visit || visitor.visit(visitor.context, report, error);

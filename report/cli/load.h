@@ -14,5 +14,5 @@ struct report_visitor {
 
 /* Finishes `fleet`, which starts empty. Among several files, one that cannot be read is listed in
  * the fleet, and one without the chosen rank, GPU or window is left out. Fails if none is left. */
-bool load_fleet(struct fleet *fleet, const path_list *paths, const struct options *options,
+bool load_fleet(struct fleet *fleet, const struct job_files *files, const struct options *options,
                 struct progress_bar *bar, struct report_visitor visitor, struct error *error);

@@ -72,7 +72,7 @@ void options_print_help(FILE *out)
           "\n"
           "Says what filled the GPU. TRACE is a file that libvramtrace.so wrote, or a\n"
           "PyTorch memory snapshot. Several of them, or a folder, give one report on all\n"
-          "the ranks of a job.\n",
+          "the ranks of a job; a folder gives its latest job. - is standard input.\n",
           out);
     for (const struct flag *flag = flags; flag < flags + COUNT_OF(flags); flag++) {
         if (flag->name)
@@ -84,7 +84,8 @@ void options_print_help(FILE *out)
             "\nDescribing the job, for the theory:\n%s"
             "\nExit status:\n"
             "  0 on success, 1 if peak reserved memory exceeds --fail-above, and 2 for bad\n"
-            "  usage, an input that cannot be read or output that cannot be written.\n"
+            "  usage, an input that cannot be read, output that cannot be written, or a\n"
+            "  budget that cannot be checked because the tracer gave up.\n"
             "\nExamples:\n"
             "  vramtrace-report trace.bin\n"
             "  vramtrace-report --html memory.html trace.bin\n"
@@ -164,6 +165,9 @@ static bool check_combination(const struct options *options, struct error *error
                         pairs[i].second);
     if (options->request.window.from_ns > options->request.window.to_ns)
         return fail(error, "--to comes before --from");
+    ARRAY_FOREACH (trace, &options->traces)
+        if (options->follow && is_standard_input(*trace))
+            return fail(error, "--follow needs a file or a folder, not standard input");
     if (options->traces.count)
         return true;
     if (options->html)

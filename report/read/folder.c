@@ -7,17 +7,17 @@
 #include <limits.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/read/latest_job.h"
 #include "report/read/snapshot/snapshot.h"
 #include "report/read/trace/trace.h"
 
 static bool starts_as(const struct source_format *format, const char *path)
 {
     struct stat status;
-    if (stat(path, &status) || !S_ISREG(status.st_mode))
+    if (is_standard_input(path) || stat(path, &status) || !S_ISREG(status.st_mode))
         return false;
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
@@ -52,7 +52,7 @@ static bool is_snapshot(const char *path, const char *name)
            starts_as(&snapshot_format, path);
 }
 
-static bool add_folder(path_list *paths, const char *folder, struct error *error)
+bool paths_add_folder(path_list *paths, const char *folder, struct error *error)
 {
     static bool (*const kinds[])(const char *path, const char *name) = {is_trace, is_snapshot};
     struct dirent **entries = NULL;
@@ -80,34 +80,58 @@ static int by_name(const void *left, const void *right)
     return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
-static void drop_repeats(path_list *paths)
+/* Also drops those that `files` has seen before. */
+static void drop_repeats(path_list *paths, struct intern_table *files)
 {
-    struct intern_table files = {0};
     size_t kept = 0;
     ARRAY_FOREACH (path, paths) {
         AUTO_FREE char *resolved = realpath(*path, NULL);
         const char *name = resolved ?: *path;
-        if (intern(&files, name, strlen(name)).is_new)
+        if (intern(files, name, strlen(name)).is_new)
             paths->items[kept++] = *path;
         else
             free(*path);
     }
     paths->count = kept;
-    intern_deinit(&files);
+    ARRAY_SORT(paths, by_name);
 }
 
-bool paths_expand(path_list *paths, const char *const *arguments, size_t count, struct error *error)
+static bool add_latest_job(struct job_files *files, const char *folder, struct error *error)
+{
+    path_list found = {0};
+    if (!paths_add_folder(&found, folder, error))
+        return false;
+    AUTO_FREE bool *is_latest = find_latest_job(found.items, found.count);
+    for (size_t i = 0; i < found.count; i++) {
+        path_list *list = is_latest[i] ? &files->paths : &files->leftovers;
+        *ARRAY_PUSH(list) = found.items[i];
+    }
+    ARRAY_FREE(&found);
+    return true;
+}
+
+bool job_files_find(struct job_files *files, const char *const *arguments, size_t count,
+                    struct error *error)
 {
     for (size_t i = 0; i < count; i++) {
+        const char *path = arguments[i];
         struct stat status;
-        if (stat(arguments[i], &status) || !S_ISDIR(status.st_mode))
-            *ARRAY_PUSH(paths) = xstrdup(arguments[i]);
-        else if (!add_folder(paths, arguments[i], error))
+        if (is_standard_input(path) || stat(path, &status) || !S_ISDIR(status.st_mode))
+            *ARRAY_PUSH(&files->paths) = xstrdup(path);
+        else if (!add_latest_job(files, path, error))
             return false;
     }
-    drop_repeats(paths);
-    ARRAY_SORT(paths, by_name);
+    struct intern_table seen = {0};
+    drop_repeats(&files->paths, &seen);
+    drop_repeats(&files->leftovers, &seen);
+    intern_deinit(&seen);
     return true;
+}
+
+void job_files_free(struct job_files *files)
+{
+    paths_free(&files->paths);
+    paths_free(&files->leftovers);
 }
 
 void paths_free(path_list *paths)
@@ -117,13 +141,11 @@ void paths_free(path_list *paths)
     ARRAY_FREE(paths);
 }
 
-/* The tracer locks its file for as long as its process lives. The lock need not show on another
- * host, and a process id means nothing outside its container, so each covers for the other. */
+/* The tracer's lock need not show on another host, and a process id means nothing outside its
+ * container, so each covers for the other. */
 enum writer writer_of(const struct source *source)
 {
-    if (flock(source->descriptor, LOCK_SH | LOCK_NB) == 0)
-        flock(source->descriptor, LOCK_UN);
-    else if (errno == EWOULDBLOCK)
+    if (source->run.running)
         return WRITER_RUNNING;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, HOST_NAME_MAX);

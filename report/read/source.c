@@ -49,10 +49,14 @@ static bool refuse(const uint8_t *head, size_t size, struct error *error)
 static bool open_file(struct source *source, struct error *error)
 {
     struct stat status;
-    source->descriptor = open(source->run.path, O_RDONLY | O_CLOEXEC);
-    if (source->descriptor < 0 || fstat(source->descriptor, &status))
+    source->descriptor = is_standard_input(source->run.path)
+                             ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                             : open(source->run.path, O_RDONLY | O_CLOEXEC);
+    if (source->descriptor < 0)
         return fail(error, "cannot open: %s", strerror(errno));
-    if (S_ISFIFO(status.st_mode) && !spool(source, error))
+    if (isatty(source->descriptor))
+        return fail(error, "is a terminal; name a trace, or pipe one in");
+    if (lseek(source->descriptor, 0, SEEK_CUR) != 0 && !spool(source, error))
         return false;
     uint8_t head[64];
     ssize_t count = pread(source->descriptor, head, sizeof head, 0);

@@ -37,6 +37,8 @@ struct run_info {
     bool is_snapshot;          /* PyTorch's own recording, and not a trace */
     bool complete;             /* the process exited in order, and the file has all of it */
     bool cut;                  /* the file ends early or is damaged from some point on */
+    bool gave_up;              /* the tracer stopped, and the process went on without it */
+    bool running;              /* the process is known to be alive, and traced */
     bool has_exit_status;
     int exit_status;
     /* Sentences for the user about what this recording lacks. */
@@ -74,6 +76,11 @@ struct source_format {
     double (*progress)(const void *reading);
     void (*stop)(void *reading);
 };
+
+static inline bool is_standard_input(const char *path)
+{
+    return path[0] == '-' && !path[1];
+}
 
 /* Returns NULL, with a message that names the file and the cause, for an unreadable input. */
 struct source *source_open(const char *path, struct error *error);

@@ -145,10 +145,10 @@ json_t *json_report(const struct report *report)
     json_t *devices = json_array();
     ARRAY_FOREACH (device, &report->devices)
         json_array_append_new(devices, json_device(device));
-    return json_pack("{si sb sb sb so so so}", "schema", JSON_SCHEMA, "complete",
-                     run->complete && !run->cut, "cut", run->cut, "simulated",
-                     run->simulated_gpu[0] != 0, "run", json_run_info(run), "devices", devices,
-                     "findings", json_findings(report));
+    return json_pack("{si sb sb sb sb sb so so so}", "schema", JSON_SCHEMA, "complete",
+                     run->complete && !run->cut, "cut", run->cut, "gave_up", run->gave_up,
+                     "running", run->running, "simulated", run->simulated_gpu[0] != 0, "run",
+                     json_run_info(run), "devices", devices, "findings", json_findings(report));
 }
 
 void json_print(FILE *out, json_t *root)

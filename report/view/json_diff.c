@@ -52,9 +52,10 @@ static json_t *json_side(const struct diff *diff, enum side side)
     json_t *findings = json_array();
     ARRAY_FOREACH (finding, &diff->only[side])
         json_array_append_new(findings, json_finding(device, *finding));
-    return json_pack("{so si sb sb so}", "trace", json_text(run->path), "device",
-                     device->info->index, "complete", run->complete && !run->cut, "simulated",
-                     run->simulated_gpu[0] != 0, "findings_only_here", findings);
+    return json_pack("{so si sb sb sb so}", "trace", json_text(run->path), "device",
+                     device->info->index, "complete", run->complete && !run->cut, "gave_up",
+                     run->gave_up, "simulated", run->simulated_gpu[0] != 0, "findings_only_here",
+                     findings);
 }
 
 json_t *json_diff(const struct diff *diff)

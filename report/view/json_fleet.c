@@ -97,18 +97,24 @@ static json_t *json_shared_gpus(const struct fleet *fleet)
     return array;
 }
 
+static json_t *json_texts(const char *const *texts, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, json_text(texts[i]));
+    return array;
+}
+
 static json_t *json_job(const struct fleet *fleet)
 {
-    json_t *unreadable = json_array();
-    ARRAY_FOREACH (message, &fleet->unreadable)
-        json_array_append_new(unreadable, json_text(*message));
-    return json_pack("{so so so so so so so so so}", "processes", json_count(fleet->processes),
+    return json_pack("{so so so so so so so so so so}", "processes", json_count(fleet->processes),
                      "world_size", json_known(fleet->world_size, fleet->world_size > 0), "worst",
                      json_who(fleet->worst), "first_failure", json_first_failure(fleet),
                      "imbalance", json_imbalance(&fleet->imbalance), "missing_ranks",
                      json_ranks(&fleet->missing_ranks), "repeated_ranks",
                      json_ranks(&fleet->repeated_ranks), "shared_gpus", json_shared_gpus(fleet),
-                     "unreadable", unreadable);
+                     "unreadable", json_texts(fleet->unreadable.items, fleet->unreadable.count),
+                     "gave_up", json_texts(fleet->gave_up.items, fleet->gave_up.count));
 }
 
 json_t *json_worst_report(const struct fleet *fleet)
@@ -117,6 +123,11 @@ json_t *json_worst_report(const struct fleet *fleet)
     json_object_set_new(root, "complete", json_boolean(!fleet->incomplete));
     json_object_set_new(root, "cut", json_boolean(fleet->cut));
     json_object_set_new(root, "simulated", json_boolean(fleet->simulated));
+    json_object_set_new(root, "gave_up", json_boolean(fleet->gave_up.count));
+    json_object_set_new(root, "running", json_boolean(fleet->running));
+    if (fleet->leftovers.count)
+        json_object_set_new(root, "leftovers",
+                            json_texts(fleet->leftovers.items, fleet->leftovers.count));
     if (fleet_is_many(fleet))
         json_object_set_new(root, "job", json_job(fleet));
     return root;

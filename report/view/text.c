@@ -35,9 +35,15 @@ void text_run(struct screen *screen, const struct report *report)
         screen_wrap(screen, STYLE_PLAIN, 2, "%s: the allocator was real, the GPU was not.",
                     run->simulated_gpu);
     }
+    if (run->gave_up)
+        text_caveat(screen, "TRACER GAVE UP",
+                    "The program went on untraced, so its true peak is unknown. This is the run up "
+                    "to then. The program's standard error says why.");
     if (run->cut)
         text_caveat(screen, "CUT", "The file was cut short or damaged. This is as far as it goes.");
-    else if (!run->complete)
+    else if (run->running)
+        text_caveat(screen, "RUNNING", "The process has not ended. This is its run so far.");
+    else if (!run->complete && !run->gave_up)
         text_caveat(screen, "CUT SHORT",
                     "The process did not exit in order: it was killed, or is still running.");
     ARRAY_FOREACH (note, &run->notes)

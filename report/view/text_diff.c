@@ -23,7 +23,10 @@ static void text_side(struct screen *screen, const struct device_report *device,
     screen_put(screen, STYLE_PLAIN, "       peaks in %s", WHEN(&device->usage->peak.mark));
     screen_line(screen, STYLE_WARNING, "%s%s%s", run->simulated_gpu[0] ? "  SIMULATED" : "",
                 device->model.totals.failures ? "  RAN OUT OF MEMORY" : "",
-                run->complete && !run->cut ? "" : "  CUT SHORT");
+                run->complete && !run->cut ? ""
+                : run->gave_up             ? "  TRACER GAVE UP"
+                : run->running             ? "  RUNNING"
+                                           : "  CUT SHORT");
 }
 
 static void text_figures(struct screen *screen, struct unit unit, uint64_t before, uint64_t after)

@@ -34,6 +34,8 @@ static struct phrase phrase_ending(const struct member *member)
         snprintf(phrase.text, sizeof phrase.text, "exit status %d", member->exit_status);
     else if (member->ending == ENDED_CUT)
         strcpy(phrase.text, "cut short");
+    else if (member->ending != ENDED_WELL)
+        snprintf(phrase.text, sizeof phrase.text, "%s", ending_name(member->ending));
     return phrase;
 }
 
@@ -41,7 +43,11 @@ static void text_first_failure(struct screen *screen, const struct fleet *fleet)
 {
     const struct member *member = fleet->first_failure;
     if (!member) {
-        if (fleet->incomplete && fleet->processes > 1 && !fleet->unreadable.count) {
+        if (fleet->processes > 1 && fleet->running) {
+            screen_put(screen, STYLE_WARNING, "RUNNING ");
+            screen_wrap(screen, STYLE_PLAIN, 2, "The job has not ended. This is its run so far.");
+        } else if (fleet->incomplete && fleet->processes > 1 && !fleet->unreadable.count &&
+                   !fleet->gave_up.count) {
             screen_put(screen, STYLE_WARNING, "CUT SHORT ");
             screen_wrap(screen, STYLE_PLAIN, 2,
                         "No process exited: the job was killed as a whole, or is still running.");
@@ -72,6 +78,33 @@ static void text_ranks(struct screen *screen, const char *label, const rank_rang
     screen_put(screen, STYLE_WARNING, "%s ", label);
     screen_wrap(screen, STYLE_PLAIN, 2, "rank%s %s%s: %s", strpbrk(list, ",-") ? "s" : "", list,
                 ranges->count > MOST_LISTED ? " and more" : "", explanation);
+}
+
+static void text_files(struct screen *screen, const char *label, const char *const *paths,
+                       size_t count, const char *explanation)
+{
+    if (!count)
+        return;
+    AUTO_FREE char *list = xstrdup(basename(paths[0]));
+    for (size_t i = 1; i < count && i < MOST_LISTED; i++) {
+        AUTO_FREE char *before = list;
+        list = xasprintf("%s, %s", before, basename(paths[i]));
+    }
+    screen_put(screen, STYLE_WARNING, "%s ", label);
+    screen_wrap(screen, STYLE_PLAIN, 2, "%s%s: %s", list, count > MOST_LISTED ? " and more" : "",
+                explanation);
+}
+
+void text_gave_up(struct screen *screen, const struct fleet *fleet)
+{
+    text_files(screen, "TRACER GAVE UP", fleet->gave_up.items, fleet->gave_up.count,
+               "the program went on untraced, so its true peak is unknown.");
+}
+
+void text_leftovers(struct screen *screen, const struct fleet *fleet)
+{
+    text_files(screen, "LEFT OVER", fleet->leftovers.items, fleet->leftovers.count,
+               "from an earlier job, and not in this report. Name a file to read it.");
 }
 
 static void text_imbalance(struct screen *screen, const struct fleet *fleet)
@@ -113,6 +146,8 @@ static void text_shared_gpu(struct screen *screen, const struct fleet *fleet,
 void text_fleet_summary(struct screen *screen, const struct fleet *fleet)
 {
     text_first_failure(screen, fleet);
+    text_gave_up(screen, fleet);
+    text_leftovers(screen, fleet);
     ARRAY_FOREACH (message, &fleet->unreadable) {
         screen_put(screen, STYLE_BAD, "UNREADABLE ");
         screen_wrap(screen, STYLE_PLAIN, 2, "%s", *message);
@@ -144,7 +179,7 @@ static void text_member(struct screen *screen, const struct fleet *fleet,
     screen_put(screen, style, "%7s", COUNT(member->steps));
     screen_put(screen, STYLE_BUCKET + (int)order[0], "  %-11.10s",
                member->allocated ? bucket_name(order[0]) : "-");
-    screen_line(screen, member->ending == ENDED_WELL ? STYLE_PLAIN : STYLE_BAD, "%s",
+    screen_line(screen, member->ending <= ENDED_NOT_YET ? STYLE_PLAIN : STYLE_BAD, "%s",
                 phrase_ending(member).text);
 }
 
@@ -190,6 +225,7 @@ void text_fleet(struct screen *screen, const struct fleet *fleet)
 {
     const struct device_report *worst = fleet_worst_device(fleet);
     if (!worst || !fleet_is_many(fleet) || (worst->request->why && fleet->processes == 1)) {
+        text_leftovers(screen, fleet);
         text_report(screen, fleet->worst_report);
         return;
     }

@@ -14,3 +14,6 @@ void text_fleet_findings(struct screen *screen, const struct fleet *fleet);
 /* "rank 3, GPU 3". Without a rank, the file's name stands in where there are several files. */
 struct phrase phrase_member(const struct fleet *fleet, const struct member *member);
 #define WHO(fleet, member) (phrase_member(fleet, member).text)
+/* Two lines of the summary, where they apply. */
+void text_gave_up(struct screen *screen, const struct fleet *fleet);
+void text_leftovers(struct screen *screen, const struct fleet *fleet);

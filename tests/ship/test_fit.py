@@ -236,16 +236,28 @@ def test_a_command_that_does_not_exist(fit):
     assert "cannot run no-such-program" in result.stderr
 
 
-def test_an_interruption_leaves_no_process_and_no_file(fit):
+@pytest.mark.parametrize("cause", [signal.SIGTERM, signal.SIGKILL])
+def test_a_kill_leaves_no_process_and_no_file(fit, cause):
     worker = "setsid sh -c 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' & wait"
     command = [fit.build / "vramtrace", "fit", "--", "sh", "-c", worker, "{}"]
-    with subprocess.Popen(command, cwd=fit.folder, env=fit.environment) as process:
+    options = {"stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, cwd=fit.folder, env=fit.environment, **options) as process:
         while not (fit.folder / "pid").exists() and process.poll() is None:
             time.sleep(0.01)
-        process.terminate()
-    assert process.returncode == -signal.SIGTERM
+        os.killpg(process.pid, cause)
+        process.communicate()
+    assert process.returncode == -cause
     assert not Path("/proc", (fit.folder / "pid").read_text().strip()).exists()
     assert not list(fit.temporary.iterdir())
+
+
+def test_the_temporary_folder_may_have_any_name(fit):
+    fit.temporary = fit.temporary / "[a] %p %% * \\"
+    fit.temporary.mkdir()
+    fit.environment["TMPDIR"] = str(fit.temporary)
+    result = fit.run(script(steps=2), "--max", "1")
+    assert result.returncode == 0, result.stderr
+    assert list(fit.temporary.parent.iterdir()) == [fit.temporary]
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 """Flags, exit statuses, the budget, and choosing a part of a run."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -38,6 +39,7 @@ def call(build):
         (["--from", "3d"], "no event falls in the chosen span of time"),
         (["--model", "absent.json"], "absent.json"),
         (["--diff", "absent.bin"], "absent.bin"),
+        (["--follow", "-"], "not standard input"),
         (["--html"], "--html needs the page's name"),
         (["--html", "/absent/page.html"], "cannot write /absent/page.html"),
         (["--html", "/dev/full"], "No space left on device"),
@@ -59,6 +61,19 @@ def test_no_trace_and_an_empty_folder_are_refused(call, tmp_path):
 def test_help_fits_the_screen_and_version_names_the_program(call):
     assert max(map(len, call("--help").stdout.splitlines())) <= 80
     assert call("--version").stdout.startswith("vramtrace-report ")
+
+
+def test_a_dash_is_standard_input(call, mlp, tmp_path):
+    (tmp_path / "-").mkdir()
+    expected = mlp.export("csv").encode()
+    options = {"cwd": tmp_path, "text": False}
+    assert call("--export=csv", "-", input=mlp.trace.read_bytes(), **options).stdout == expected
+    with open(mlp.trace, "rb") as file:
+        assert call("--export=csv", "-", stdin=file, **options).stdout == expected
+    snapshot = call("--json", "-", input=mlp.export("snapshot"), **options).stdout
+    assert json.loads(snapshot)["devices"][0]["peak_reserved"] == mlp.json["peak_reserved"]
+    assert b"rank 3" in call("--rank=3", "-", input=mlp.trace.read_bytes(), **options).stderr
+    assert "-: the file is empty" in call("-", input="").stderr
 
 
 def test_a_page_never_replaces_a_trace(call, mlp, tmp_path):
@@ -114,7 +129,8 @@ def test_a_span_of_time_is_chosen_in_any_unit(mlp):
 
 def test_control_characters_do_not_reach_the_terminal(call, hostile):
     assert "\x1b" in "".join(HOSTILE_NAMES)
-    assert "\x1b" not in hostile.text("--diff", hostile.trace) + hostile.text()
+    shown = hostile.text("--diff", hostile.trace) + hostile.text() + hostile.text("--json")
+    assert not {"\x1b", "\x85", "\x9b"} & set(shown + hostile.text("--html", "-"))
     assert "\\x1b[2J" in call("absent\x1b[2J").stderr
 
 

@@ -35,3 +35,5 @@ void run_announce(const struct run_options *options);
 /* Where the tracer and the stand-ins' folder are, beside this executable or installed. Free it. */
 char *run_find_tracer(struct error *error);
 char *run_find_stand_ins(struct error *error);
+/* Sends the traces to `pattern` within `folder`, which is taken letter for letter and may be "". */
+void run_set_output(const char *folder, const char *pattern);

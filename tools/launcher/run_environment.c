@@ -146,13 +146,23 @@ static void act_as_first_rank(int world_size)
     set_number("MASTER_PORT", 0);
 }
 
-/* The path is made absolute, as the command may change folder. Patterns in it stay as they are. */
+void run_set_output(const char *folder, const char *pattern)
+{
+    AUTO_FREE char *escaped = xcalloc(strlen(folder) + 1, 2);
+    for (char *to = escaped; *folder; folder++) {
+        if (*folder == '%')
+            *to++ = '%';
+        *to++ = *folder;
+    }
+    AUTO_FREE char *path = xasprintf("%s%s%s", escaped, *escaped ? "/" : "", pattern);
+    setenv("VRAMTRACE_OUTPUT", path, 1);
+}
+
+/* The path is made absolute, as the command may change folder. */
 static void set_output(const char *output)
 {
     AUTO_FREE char *here = output[0] == '/' ? NULL : getcwd(NULL, 0);
-    AUTO_FREE char *path =
-        here && !strpbrk(here, "%{") ? xasprintf("%s/%s", here, output) : xstrdup(output);
-    setenv("VRAMTRACE_OUTPUT", path, 1);
+    run_set_output(here ?: "", output);
 }
 
 bool run_set_environment(const struct run_options *options, struct error *error)

@@ -1,23 +1,20 @@
 #include "tools/launcher/trial.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "report/base/memory.h"
+#include "tools/launcher/run.h"
 
 #define OUTPUT_NAME "output"
 #define OUTPUT_KEPT (64 * 1024)
 #define OUR_PREFIX "vramtrace: "
-#define WAIT_SLICE_US 10000
+#define WAIT_SLICE_MS 50
 
 static volatile sig_atomic_t interruption;
 
@@ -38,8 +35,6 @@ static void catch_interruptions(void)
 
 __attribute__((noreturn)) static void become_command(const char *folder, char *const *command)
 {
-    setsid();
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
     int output =
         open(xasprintf("%s/" OUTPUT_NAME, folder), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
@@ -48,7 +43,7 @@ __attribute__((noreturn)) static void become_command(const char *folder, char *c
         _exit(126);
     /* Else Python holds back what it printed to a file, and prints it after the traceback. */
     setenv("PYTHONUNBUFFERED", "1", 1);
-    setenv("VRAMTRACE_OUTPUT", xasprintf("%s/trace.bin", folder), 1);
+    run_set_output(folder, "trace.bin");
     execvp(command[0], command);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", command[0], strerror(errno));
     _exit(127);
@@ -58,9 +53,6 @@ bool trial_start(struct trial *trial, char *const *command, struct error *error)
 {
     *trial = (struct trial){0};
     catch_interruptions();
-    /* Launchers put their workers in sessions of their own. As orphans they now come to us. */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    signal(SIGCHLD, SIG_DFL);
 
     const char *temporary = getenv("TMPDIR");
     if (!temporary || !*temporary)
@@ -69,106 +61,51 @@ bool trial_start(struct trial *trial, char *const *command, struct error *error)
     if (!mkdtemp(pattern) || !(trial->folder = realpath(pattern, NULL)))
         return fail(error, "cannot make a folder in %s: %s", temporary, strerror(errno));
 
-    fflush(NULL);
-    pid_t pid = fork();
-    if (pid < 0)
-        return fail(error, "cannot start %s: %s", command[0], strerror(errno));
-    if (pid == 0)
-        become_command(trial->folder, command);
-    trial->pid = pid;
-    return true;
+    trial->is_running = keeper_start(&trial->keeper, trial->folder, become_command, command);
+    if (trial->is_running)
+        return true;
+    fail(error, "cannot start %s: %s", command[0], strerror(errno));
+    rmdir(trial->folder);
+    return false;
+}
+
+static void wait_a_slice(struct trial *trial)
+{
+    int status = keeper_wait(&trial->keeper, WAIT_SLICE_MS);
+    trial->is_running = status < 0;
+    if (!trial->is_running)
+        trial->status = status;
 }
 
 bool trial_wait(struct trial *trial, double seconds)
 {
     double deadline = trial_clock() + seconds;
-    while (trial->pid) {
-        int status;
-        if (waitpid(trial->pid, &status, WNOHANG) == trial->pid) {
-            trial->pid = 0;
-            trial->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-        } else if (interruption || trial_clock() >= deadline) {
-            return false;
-        } else {
-            usleep(WAIT_SLICE_US);
-        }
-    }
-    return true;
-}
-
-/* Reads a process's parent and session from /proc. Its name there may hold spaces and brackets. */
-static bool read_lineage(const char *pid, long *parent, long *session)
-{
-    AUTO_FREE char *path = xasprintf("/proc/%s/stat", pid);
-    char text[512] = "";
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    ssize_t size = read(descriptor, text, sizeof text - 1);
-    close(descriptor);
-    char *field = size > 0 ? strrchr(text, ')') : NULL;
-    if (!field)
-        return false;
-    *parent = strtol(field + strlen(") S "), &field, 10);
-    strtol(field, &field, 10);
-    *session = strtol(field, NULL, 10);
-    return true;
-}
-
-/* Kills and reaps the trial's processes among our children, and returns how many there were. A
- * child in our own session is not the trial's: it came from a shell that became this process. */
-static size_t kill_children(void)
-{
-    DIR *processes = opendir("/proc");
-    size_t count = 0;
-    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
-        long parent, session;
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && read_lineage(entry->d_name, &parent, &session) && parent == getpid() &&
-            session != getsid(0) && kill(pid, SIGKILL) == 0) {
-            waitpid(pid, NULL, 0);
-            count++;
-        }
-    }
-    if (processes)
-        closedir(processes);
-    return count;
+    while (trial->is_running && !interruption && trial_clock() < deadline)
+        wait_a_slice(trial);
+    return !trial->is_running;
 }
 
 void trial_stop(struct trial *trial)
 {
-    if (trial->pid) {
-        /* The whole group at once, lest a shell or a launcher act on the death of a part. */
-        if (kill(-trial->pid, SIGKILL) != 0)
-            kill(trial->pid, SIGKILL);
-        waitpid(trial->pid, NULL, 0);
-        trial->pid = 0;
-        trial->status = 128 + SIGKILL;
-    }
-    while (kill_children() > 0)
-        continue;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    return remove(path);
+    if (trial->is_running)
+        keeper_stop(&trial->keeper);
+    while (trial->is_running)
+        wait_a_slice(trial);
 }
 
 void trial_deinit(struct trial *trial)
 {
-    trial_stop(trial);
-    if (trial->folder)
-        nftw(trial->folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    keeper_dismiss(&trial->keeper);
     free(trial->folder);
     trial->folder = NULL;
+    trial->is_running = false;
 }
 
-glob_t trial_traces(const struct trial *trial)
+path_list trial_traces(const struct trial *trial)
 {
-    AUTO_FREE char *pattern = xasprintf("%s/trace*", trial->folder);
-    glob_t paths = {0};
-    glob(pattern, 0, NULL, &paths);
+    path_list paths = {0};
+    struct error none_yet;
+    paths_add_folder(&paths, trial->folder, &none_yet);
     return paths;
 }
 

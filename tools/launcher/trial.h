@@ -1,16 +1,14 @@
 /* A command run out of sight, in the environment that run_set_environment() has made: its output
- * and its traces go to a temporary folder. One trial runs at a time, and the caller starts no other
- * process meanwhile. */
+ * and its traces go to a temporary folder. Neither the folder nor any process outlasts ours. */
 #pragma once
 
-#include <glob.h>
-#include <sys/types.h>
-
-#include "report/base/error.h"
+#include "report/read/folder.h"
+#include "tools/launcher/keeper.h"
 
 struct trial {
     char *folder;
-    pid_t pid;  /* 0 once the command has ended */
+    struct keeper keeper;
+    bool is_running;
     int status; /* as a shell gives it, once the command has ended */
 };
 
@@ -23,8 +21,8 @@ void trial_stop(struct trial *trial);
 /* Stops the trial and removes its folder. */
 void trial_deinit(struct trial *trial);
 
-/* The traces written so far. The caller passes the result to globfree(). */
-glob_t trial_traces(const struct trial *trial);
+/* The traces written so far. The caller passes the result to paths_free(). */
+path_list trial_traces(const struct trial *trial);
 /* The end of what the command has printed on both streams. The caller frees it. */
 char *trial_output(const struct trial *trial);
 /* Copies to standard error the last lines of that output, or the warnings that the tracer and the

@@ -1,8 +1,8 @@
-/* The file's header, its chunks and its devices. */
+/* The file's header and its devices. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "report/read/trace/reading.h"
@@ -12,9 +12,9 @@ static bool recognises(const uint8_t *head, size_t size)
     return !memcmp(head, TRACE_MAGIC, size < TRACE_MAGIC_SIZE ? size : TRACE_MAGIC_SIZE);
 }
 
-static bool read_header(struct source *source, struct trace_header *header, struct error *error)
+bool trace_read_header(int descriptor, struct trace_header *header, struct error *error)
 {
-    ssize_t count = pread(source->descriptor, header, sizeof *header, 0);
+    ssize_t count = pread(descriptor, header, sizeof *header, 0);
     if (count < 0)
         return fail(error, "cannot read: %s", strerror(errno));
     if ((size_t)count >= offsetof(struct trace_header, chunk_size) &&
@@ -25,58 +25,18 @@ static bool read_header(struct source *source, struct trace_header *header, stru
                     header->version, TRACE_VERSION);
     if ((size_t)count < sizeof *header)
         return fail(error, "the trace is cut short within its header");
-    if (!header->version || header->chunk_size < TRACE_MIN_CHUNK ||
-        header->chunk_size > TRACE_MAX_CHUNK)
+    if (!recognises((const uint8_t *)header, sizeof *header) || !header->version ||
+        header->chunk_size < TRACE_MIN_CHUNK || header->chunk_size > TRACE_MAX_CHUNK)
         return fail(error, "the trace's header is damaged");
     return true;
 }
 
-static int compare_chunks(const void *left, const void *right)
+bool trace_is_locked(int descriptor)
 {
-    const struct chunk *first = left;
-    const struct chunk *second = right;
-    return COMPARE(first->header.sequence, second->header.sequence)
-               ?: COMPARE(first->offset, second->offset);
-}
-
-/* Lists the chunks of the streams below `stream_end`. */
-static void list_chunks(struct source *source, uint64_t size, size_t stream_end)
-{
-    struct trace *trace = source->state;
-    for (uint64_t start = 0; start < size; start += trace->header.chunk_size) {
-        struct chunk chunk = {.offset = start ?: sizeof trace->header};
-        uint64_t first = chunk.offset + sizeof chunk.header;
-        if (first > size || pread(source->descriptor, &chunk.header, sizeof chunk.header,
-                                  (off_t)chunk.offset) != sizeof chunk.header) {
-            source->run.cut = true;
-            break;
-        }
-        if (chunk.header.used > start + trace->header.chunk_size - first) {
-            source->run.cut = true;
-            continue;
-        }
-        if (chunk.header.used > size - first) {
-            source->run.cut = true;
-            chunk.header.used = (uint32_t)(size - first);
-        }
-        if (chunk.header.used && chunk.header.stream < stream_end)
-            *ARRAY_PUSH(&trace->streams[chunk.header.stream]) = chunk;
-    }
-    for (size_t stream = 0; stream < stream_end; stream++)
-        ARRAY_SORT(&trace->streams[stream], compare_chunks);
-}
-
-bool chunk_load(const struct source *source, const struct chunk *chunk, uint8_t *buffer,
-                struct cursor *records)
-{
-    struct trace_chunk now;
-    size_t size = sizeof now + chunk->header.used;
-    if (pread(source->descriptor, buffer, size, (off_t)chunk->offset) != (ssize_t)size)
-        return false;
-    memcpy(&now, buffer, sizeof now);
-    *records = cursor_over(buffer + sizeof now, chunk->header.used);
-    return now.stream == chunk->header.stream && now.sequence == chunk->header.sequence &&
-           now.used >= chunk->header.used;
+    if (flock(descriptor, LOCK_SH | LOCK_NB))
+        return errno == EWOULDBLOCK;
+    flock(descriptor, LOCK_UN);
+    return false;
 }
 
 static void add_note(struct source *source, const char *note)
@@ -113,7 +73,7 @@ static void list_devices(struct source *source)
                          "allocations counts as one tensor.");
 }
 
-static void describe_run(struct source *source, uint64_t size)
+static void describe_run(struct source *source)
 {
     const struct trace_header *header = &((struct trace *)source->state)->header;
     struct run_info *run = &source->run;
@@ -121,31 +81,26 @@ static void describe_run(struct source *source, uint64_t size)
     run->rank = header->rank >= 0 ? header->rank : -1;
     run->world_size = header->world_size > 0 ? header->world_size : -1;
     run->start_unix_ns = header->start_unix_ns;
-    run->cut |= header->state != TRACE_RUNNING && size < header->length;
+    run->gave_up = header->state == TRACE_ABANDONED;
     run->complete = header->state == TRACE_EXITED && !run->cut;
     run->has_exit_status = header->state != TRACE_RUNNING && header->exit_status >= 0;
     run->exit_status = run->has_exit_status ? header->exit_status : 0;
-    if (header->state == TRACE_ABANDONED)
-        add_note(source, "Tracing stopped before the program did; its standard error says why.");
 }
 
 static bool open_trace(struct source *source, uint64_t size, struct error *error)
 {
+    (void)size;
     struct trace *trace = source->state = xcalloc(1, sizeof *trace);
-    if (!read_header(source, &trace->header, error))
+    /* Before the header: a process that is gone by now has said there how it ended. */
+    bool is_locked = trace_is_locked(source->descriptor);
+    if (!trace_read_header(source->descriptor, &trace->header, error))
         return false;
-    list_chunks(source, size, COUNT_OF(trace->streams));
-    /* A running job defines a thing before it uses it, so the definitions must be the later look.
-     */
-    struct stat status;
-    if (trace->header.state == TRACE_RUNNING && !fstat(source->descriptor, &status)) {
-        ARRAY_FREE(&trace->streams[TRACE_STREAM_DEFINITIONS]);
-        list_chunks(source, (uint64_t)status.st_size, TRACE_STREAM_DEFINITIONS + 1);
-    }
+    source->run.running = is_locked && trace->header.state == TRACE_RUNNING;
+    chunks_list(source);
     if (!definitions_read(source, error))
         return false;
     list_devices(source);
-    describe_run(source, size);
+    describe_run(source);
     return true;
 }
 
@@ -154,6 +109,8 @@ static void close_trace(struct source *source)
     struct trace *trace = source->state;
     for (size_t stream = 0; stream < COUNT_OF(trace->streams); stream++)
         ARRAY_FREE(&trace->streams[stream]);
+    if (trace->copy)
+        fclose(trace->copy);
     ARRAY_FREE(&trace->texts);
     ARRAY_FREE(&trace->frames);
     ARRAY_FREE(&trace->stacks);

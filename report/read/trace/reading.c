@@ -30,6 +30,7 @@ void *reading_start(struct source *source, size_t device)
 {
     const struct trace *trace = source->state;
     const struct device_info *info = &source->devices.items[device];
+    chunks_secure(source, info->index);
     struct reading *reading = xcalloc(1, sizeof *reading);
     *reading = (struct reading){
         .previous_site = NO_SITE,

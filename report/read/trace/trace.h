@@ -1,6 +1,8 @@
 /* Reads the tracer's files: preload/format.h has the format. This header is the folder's own. */
 #pragma once
 
+#include <stdio.h>
+
 #include "preload/format.h"
 #include "report/read/cursor.h"
 #include "report/read/source.h"
@@ -11,6 +13,7 @@ extern const struct source_format trace_format;
 struct chunk {
     struct trace_chunk header;
     uint64_t offset; /* of the header */
+    bool is_copied;  /* and so the offset is in the copy */
 };
 
 typedef ARRAY(struct chunk) chunk_list;
@@ -24,10 +27,22 @@ struct trace {
     struct trace_device {
         struct device_info info;
         unsigned layers; /* a bit for each that it has */
+        bool is_secured;
     } devices[TRACE_MAX_DEVICES];
     bool has_torch; /* on any device */
+    bool may_change;
+    FILE *copy; /* of chunks that a running job may reuse; or NULL */
 };
 
+bool trace_read_header(int descriptor, struct trace_header *header, struct error *error);
+/* The tracer locks its file for as long as its process lives. */
+bool trace_is_locked(int descriptor);
+
+/* Fills `streams` as they stood at one moment, even while the file is written. Sets `run.cut`. */
+void chunks_list(struct source *source);
+/* Makes sure that every reading of a device's chunks finds the same, by copying them if a running
+ * job might reuse them. Those that it has reused already leave the list. */
+void chunks_secure(struct source *source, int device_index);
 /* Loads a chunk's records into `buffer`, which holds a whole chunk. False if they are gone. */
 bool chunk_load(const struct source *source, const struct chunk *chunk, uint8_t *buffer,
                 struct cursor *records);

@@ -1,12 +1,19 @@
 // The top of the page: the run, its peaks, the findings and the job's ranks.
 
+// A badge's look and label, and the sentence that explains it.
+function incompleteness() {
+  if (report.gave_up)
+    return ["bad", "Tracer gave up", "The program went on untraced, so its true peak is unknown."];
+  if (report.cut) return ["bad", "Cut short", "A file was cut short or damaged. This is as far as it goes."];
+  if (report.running) return ["warning", "Running", "The job has not ended. This is its run so far."];
+  return ["bad", "Cut short", "A process did not exit in order: it was killed, or is still running."];
+}
+
 function runHeader(themeButton) {
   const { run } = report;
   const title = run.command ?? run.path;
   const simulated = "The allocator was real, the GPU was not.";
-  const cutShort = report.cut
-    ? "A file was cut short or damaged. This is as far as it goes."
-    : "A process did not exit in order: it was killed, or is still running.";
+  const [look, label, why] = incompleteness();
   return [
     element(
       "div.row",
@@ -15,11 +22,12 @@ function runHeader(themeButton) {
       element("code.command.dim", { title }, title),
       run.rank !== null && badge("dim", `rank ${run.rank}`),
       report.simulated && badge("warning", `Simulated ${run.simulated_gpu ?? "GPU"}`, simulated),
-      !report.complete && badge("bad", "Cut short", cutShort),
+      !report.complete && badge(look, label, why),
       run.exit_status && badge("bad", `Exit status ${run.exit_status}`),
       themeButton,
     ),
-    !report.complete && hint(cutShort),
+    !report.complete && hint(why),
+    report.leftovers && !report.job && hint(`Left over from an earlier job: ${report.leftovers.join(", ")}`),
     run.notes.map((note) => hint(note)),
   ];
 }
@@ -115,7 +123,7 @@ function jobSection() {
       size(member.allocated),
       size(member.reserved),
       countText(member.steps),
-      element(member.ending === "ok" ? "span" : "b.bad", null, member.ending.replaceAll("_", " ")),
+      element(["ok", "running"].includes(member.ending) ? "span" : "b.bad", null, member.ending.replaceAll("_", " ")),
       bar([...stacked(member.buckets), ["cached", member.reserved - member.allocated]], whole),
     ],
   }));

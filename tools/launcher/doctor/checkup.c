@@ -97,10 +97,10 @@ bool checkup_run(struct checkup *checkup, const char *python, struct error *erro
     if (ran) {
         checkup->output = trial_output(&trial);
         checkup->status = trial.status;
-        glob_t traces = trial_traces(&trial);
-        if (traces.gl_pathc)
-            read_trace(checkup, traces.gl_pathv[0]);
-        globfree(&traces);
+        path_list traces = trial_traces(&trial);
+        if (traces.count)
+            read_trace(checkup, traces.items[0]);
+        paths_free(&traces);
         if (trial.status != 0)
             trial_relay_ending(&trial, 10);
     }

@@ -40,10 +40,10 @@ static bool keep_trace(const struct probe *probe, const char *path, struct error
 {
     if (!path || !probe)
         return true;
-    glob_t traces = trial_traces(&probe->trial);
+    path_list traces = trial_traces(&probe->trial);
     struct observation seen = observe(&traces);
-    bool kept = !seen.devices || copy_file(traces.gl_pathv[seen.fullest.trace], path, error);
-    globfree(&traces);
+    bool kept = !seen.devices || copy_file(traces.items[seen.fullest.trace], path, error);
+    paths_free(&traces);
     return kept;
 }
 

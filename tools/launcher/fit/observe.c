@@ -203,13 +203,13 @@ static void add_trace(struct observation *all, size_t *stepping, struct source *
     origins_deinit(&origins);
 }
 
-struct observation observe(const glob_t *traces)
+struct observation observe(const path_list *traces)
 {
     struct observation all = {0};
     size_t stepping = 0;
-    for (size_t i = 0; i < traces->gl_pathc; i++) {
+    for (size_t i = 0; i < traces->count; i++) {
         struct error error;
-        struct source *source = source_open(traces->gl_pathv[i], &error);
+        struct source *source = source_open(traces->items[i], &error);
         if (source) {
             add_trace(&all, &stepping, source, i);
             source_close(source);

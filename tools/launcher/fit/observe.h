@@ -1,11 +1,11 @@
 /* What a run's traces say so far about whether it fits. They may still be growing. */
 #pragma once
 
-#include <glob.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "report/base/bucket.h"
+#include "report/read/folder.h"
 
 /* One process's use of one GPU. */
 struct footprint {
@@ -33,7 +33,7 @@ struct observation {
 };
 
 /* Leaves out a file that cannot be read yet. */
-struct observation observe(const glob_t *traces);
+struct observation observe(const path_list *traces);
 
 /* The share of the usable memory that tensors took at the peak. */
 double footprint_load(const struct footprint *footprint);

@@ -49,9 +49,9 @@ static bool start(struct probe *probe, char *const *command, struct error *error
 
 static void look(struct probe *probe)
 {
-    glob_t traces = trial_traces(&probe->trial);
+    path_list traces = trial_traces(&probe->trial);
     probe->seen = observe(&traces);
-    globfree(&traces);
+    paths_free(&traces);
 }
 
 static bool says_out_of_memory(const struct trial *trial)
