@@ -92,18 +92,67 @@ def test_a_pool_shrinks_when_synchronised(check):
     """)
 
 
-def test_a_blocking_call_spoils_a_capture_unless_relaxed(check):
-    check("""
+CAPTURE = """
+        from concurrent.futures import ThreadPoolExecutor
+        GLOBAL, THREAD_LOCAL, RELAXED = range(3)
         start()
-        stream, graph, relaxed = make("cuStreamCreate", 0), c_uint64(), ctypes.c_int(2)
-        call("cuStreamBeginCapture_v2", stream, 0)
-        assert status("cuMemAlloc_v2", byref(c_uint64()), 512) == CAPTURE_UNSUPPORTED
-        assert status("cuStreamEndCapture", stream, byref(graph)) == CAPTURE_INVALIDATED
-        call("cuStreamBeginCapture_v2", stream, 0)
-        call("cuThreadExchangeStreamCaptureMode", byref(relaxed))
-        make("cuMemAlloc_v2", 512)
-        call("cuStreamEndCapture", stream, byref(graph))
+        memory, pool = make("cuMemAlloc_v2", 512), make("cuDeviceGetDefaultMemPool", 0)
+        event, out = make("cuEventCreate", 0), byref(c_uint64())
+        stream, second, blocking = (make("cuStreamCreate", flags) for flags in (1, 1, 0))
+
+        def outcome(action, mode=GLOBAL, thread_mode=GLOBAL, elsewhere=None, on=stream):
+            "The action's status inside a capture, which must be invalid unless that is 0."
+            def act():
+                start(elsewhere or 0)
+                swapped = byref(ctypes.c_int(thread_mode))
+                call("cuThreadExchangeStreamCaptureMode", swapped)
+                result = status(*action) if isinstance(action, tuple) else action()
+                call("cuThreadExchangeStreamCaptureMode", swapped)
+                return result
+            call("cuStreamBeginCapture_v2", on, mode)
+            result = act() if elsewhere is None else ThreadPoolExecutor().submit(act).result()
+            ending = CAPTURE_INVALIDATED if result else 0
+            assert status("cuMemsetD8Async", memory, 0, 8, on) == ending, action
+            assert status("cuStreamEndCapture", on, out) == ending, action
+            return result
+"""
+
+
+def test_the_modes_decide_whether_an_unsafe_call_invalidates_a_capture(check):
+    check(f"""{CAPTURE}
+        for unsafe in [
+            ("cuMemAlloc_v2", out, 512), ("cuMemFree_v2", 0), ("cuMemHostAlloc", out, 512, 0),
+            ("cuEventQuery", event), ("cuEventSynchronize", event),
+            ("cuMemPoolGetAttribute", pool, 4, out),
+        ]:
+            def refused(elsewhere):
+                pairs = [(mode, own) for mode in range(3) for own in range(3)]
+                return [p for p in pairs if outcome(unsafe, *p, elsewhere) == CAPTURE_UNSUPPORTED]
+            assert refused(None) == [(0, 0), (0, 1), (1, 0), (1, 1)], unsafe
+            assert refused(0) == [(GLOBAL, GLOBAL)], unsafe
+        assert outcome(("cuMemGetInfo_v2", out, out)) == 0
     """)
+
+
+def test_what_invalidates_a_capture_in_every_mode(check):
+    script = f"""{CAPTURE}
+        def relaxed(action, **options):
+            return outcome(action, RELAXED, RELAXED, **options)
+        def after_record(*action):
+            return lambda: status("cuEventRecord", event, stream) or status(*action)
+
+        assert relaxed(("cuStreamQuery", stream)) == CAPTURE_UNSUPPORTED
+        assert relaxed(("cuStreamSynchronize", stream)) == CAPTURE_UNSUPPORTED
+        assert relaxed(("cuCtxSynchronize",), elsewhere=0) == CAPTURE_UNSUPPORTED
+        assert relaxed(("cuCtxSynchronize",), elsewhere=1) == 0
+        assert relaxed(after_record("cuEventQuery", event)) == CAPTURED_EVENT
+        for legacy in [("cuMemcpy", memory, memory, 8), ("cuStreamQuery", 0)]:
+            assert (relaxed(legacy), relaxed(legacy, on=blocking)) == (0, CAPTURE_IMPLICIT)
+        assert outcome(("cuStreamEndCapture", stream, out), elsewhere=0) == CAPTURE_WRONG_THREAD
+        call("cuStreamBeginCapture_v2", second, RELAXED)
+        assert relaxed(after_record("cuStreamWaitEvent", second, event, 0)) == CAPTURE_MERGE
+    """
+    check(script, gpus=2)
 
 
 def test_lookups_choose_by_version(check):

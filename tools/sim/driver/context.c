@@ -234,7 +234,7 @@ CUresult cuCtxSynchronize(void)
 {
     CUcontext context;
     TRY(current_context(&context));
-    TRY(check_not_capturing());
+    TRY(check_context_not_captured());
     LOCKED;
     finish_all_work();
     return CUDA_SUCCESS;

@@ -39,6 +39,7 @@ static void move(void *to, const void *from, size_t size)
 
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
 {
+    TRY(check_stream_usable(stream));
     if (size == 0 || stream_capture_work(stream))
         return CUDA_SUCCESS;
     if (!to || !from)
@@ -65,6 +66,7 @@ static CUresult fill(CUdeviceptr address, uint32_t value, size_t width, size_t c
                      CUstream stream)
 {
     size_t size = width * count;
+    TRY(check_stream_usable(stream));
     if (size == 0 || stream_capture_work(stream))
         return CUDA_SUCCESS;
     if (!address)

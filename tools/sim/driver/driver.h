@@ -38,11 +38,14 @@ struct CUctx_st {
     int references; /* of a primary context */
 };
 
-/* These three need no lock. */
+/* These four are called without the lock. */
 CUresult check_device(CUdevice device);
 CUresult current_context(CUcontext *context);
-/* Fails, and spoils the capture, where a stream capture forbids this thread a blocking call. */
-CUresult check_not_capturing(void);
+/* Fails, and invalidates them, where captures forbid this thread what CUDA calls "potentially
+ * unsafe". That depends on their modes and on the thread's. */
+CUresult check_unsafe_call(void);
+/* The same for any capture in the current context, whatever the modes. */
+CUresult check_context_not_captured(void);
 
 /* Completes all recorded events, and lets memory pools shrink. */
 void finish_all_work(void);

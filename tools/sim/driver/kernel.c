@@ -15,6 +15,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
 {
     (void)function, (void)grid_x, (void)grid_y, (void)grid_z, (void)block_x, (void)block_y;
     (void)block_z, (void)shared_bytes, (void)arguments, (void)extra;
+    TRY(check_stream_usable(stream));
     stream_capture_work(stream);
     return CUDA_SUCCESS;
 }
@@ -24,6 +25,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
                           void **extra)
 {
     (void)function, (void)arguments, (void)extra;
+    TRY(check_stream_usable(config->hStream));
     stream_capture_work(config->hStream);
     return CUDA_SUCCESS;
 }

@@ -11,7 +11,7 @@ static CUresult allocate(CUdeviceptr *address, size_t size, enum region_kind kin
 {
     CUcontext context;
     TRY(current_context(&context));
-    TRY(check_not_capturing());
+    TRY(check_unsafe_call());
     if (!address || size == 0)
         return CUDA_ERROR_INVALID_VALUE;
     if (size > SIZE_MAX / 2)
@@ -79,7 +79,7 @@ CUresult free_device_memory(CUdeviceptr address)
 
 CUresult cuMemFree_v2(CUdeviceptr address)
 {
-    TRY(check_not_capturing());
+    TRY(check_unsafe_call());
     LOCKED;
     TRY(free_device_memory(address));
     if (address)
@@ -183,6 +183,7 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned flags)
 {
     (void)flags;
     *address = NULL;
+    TRY(check_unsafe_call());
     if (size == 0)
         return CUDA_SUCCESS;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,

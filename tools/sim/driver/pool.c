@@ -64,6 +64,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool
         return CUDA_SUCCESS;
     if (size > settings()->memory)
         return CUDA_ERROR_OUT_OF_MEMORY;
+    TRY(check_stream_usable(stream));
     LOCKED;
     if (stream_capture_work(stream))
         return graph_allocate(address, size, pool->device);
@@ -96,6 +97,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream)
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream)
 {
+    TRY(check_stream_usable(stream));
     LOCKED;
     stream_capture_work(stream);
     return free_device_memory(address);
@@ -174,7 +176,7 @@ static uint64_t *counter_of(CUmemoryPool pool, CUmemPool_attribute attribute)
 
 CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void *value)
 {
-    TRY(check_not_capturing());
+    TRY(check_unsafe_call());
     LOCKED;
     const uint64_t *counter = counter_of(pool, attribute);
     if (counter)

@@ -99,15 +99,15 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags)
     (void)flags;
     if (!event)
         return CUDA_ERROR_INVALID_HANDLE;
+    TRY(check_stream_usable(stream));
     LOCKED;
-    if (event->capture)
-        capture_join(event->capture, stream);
-    return CUDA_SUCCESS;
+    return capture_join(event->capture, stream);
 }
 
 /* Nothing is ever queued ahead of a callback, so it runs at once. */
 CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *argument)
 {
+    TRY(check_stream_usable(stream));
     if (!stream_capture_work(stream))
         function(argument);
     return CUDA_SUCCESS;
@@ -145,11 +145,12 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
 {
     if (!event)
         return CUDA_ERROR_INVALID_HANDLE;
+    TRY(check_stream_usable(stream));
     LOCKED;
     CUgraph capture = stream_capture(stream);
     event->synchronisation = synchronisations;
     event->queries_left = settings()->event_lag;
-    event->capture = capture ? capture_id(capture) : 0;
+    event->capture = capture ? capture->id : 0;
     clock_gettime(CLOCK_MONOTONIC, &event->time);
     return CUDA_SUCCESS;
 }
@@ -160,11 +161,19 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags)
     return cuEventRecord(event, stream);
 }
 
-/* The lag counts each event's own queries, so that neither time nor other threads bear on it. */
-CUresult cuEventQuery(CUevent event)
+static CUresult check_event_not_captured(CUevent event)
 {
     if (!event)
         return CUDA_ERROR_INVALID_HANDLE;
+    LOCKED;
+    return check_capture_ended(event->capture);
+}
+
+/* The lag counts each event's own queries, so that neither time nor other threads bear on it. */
+CUresult cuEventQuery(CUevent event)
+{
+    TRY(check_event_not_captured(event));
+    TRY(check_unsafe_call());
     LOCKED;
     if (event->queries_left == 0 || event->synchronisation != synchronisations)
         return CUDA_SUCCESS;
@@ -174,8 +183,8 @@ CUresult cuEventQuery(CUevent event)
 
 CUresult cuEventSynchronize(CUevent event)
 {
-    if (!event)
-        return CUDA_ERROR_INVALID_HANDLE;
+    TRY(check_event_not_captured(event));
+    TRY(check_unsafe_call());
     LOCKED;
     event->queries_left = 0;
     pools_shrink();
