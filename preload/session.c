@@ -54,19 +54,50 @@ static bool is_set(const char *variable)
     return value && *value && strcmp(value, "0") != 0;
 }
 
-static void note_exit_status(int status, void *unused)
+/* The child of a vfork() has its parent's memory, and no trace. */
+static bool has_trace(void)
+{
+    pid_t owner = ACQUIRE(lifetime.owner);
+    return owner && owner == getpid();
+}
+
+void session_mark_end(int status)
+{
+    if (has_trace())
+        file_mark(TRACE_EXITED, status);
+}
+
+void session_unmark_end(void)
+{
+    if (has_trace())
+        file_mark(TRACE_RUNNING, -1);
+}
+
+void session_note_exit_status(int status)
+{
+    if (has_trace())
+        exit_status = status & 0xff;
+}
+
+static void at_exit(int status, void *unused)
 {
     (void)unused;
-    exit_status = status & 0xff;
+    session_note_exit_status(status);
+}
+
+static void mark_quick_exit(void)
+{
+    session_mark_end(exit_status);
 }
 
 static bool open_trace(void)
 {
     session.start = clock_read();
+    say_adopt_stream();
     if (!file_open())
         return false;
     PUBLISH(lifetime.owner, getpid());
-    on_exit(note_exit_status, NULL);
+    on_exit(at_exit, NULL);
     stack_checks = (struct stack_checks){.is_on = is_set("VRAMTRACE_CHECK_STACKS")};
     if (!definitions_open())
         return false;
@@ -124,11 +155,13 @@ static void say_farewell(uint64_t length)
 }
 
 /* Other threads may go on allocating, and are then not recorded. If a signal handler exits from
- * within the tracer, a lock is held, and the trace stays as a kill would leave it. */
+ * within the tracer, a lock is held, and the trace can only be marked. */
 __attribute__((destructor)) static void close_trace(void)
 {
     enum tracing before = __atomic_exchange_n(&tracing, TRACING_ENDED, __ATOMIC_SEQ_CST);
-    if (this_thread.is_inside || !ACQUIRE(lifetime.owner) || lifetime.owner != getpid())
+    if (this_thread.is_inside)
+        session_mark_end(exit_status);
+    if (this_thread.is_inside || !has_trace())
         return;
     UNDISTURBED();
     HOLD(&lifetime.lock);
@@ -156,7 +189,8 @@ static void forget_parent(void)
         this_thread.errno_location = NULL;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+__attribute__((constructor)) static void watch_process(void)
 {
+    at_quick_exit(mark_quick_exit); /* first, so as to run last */
     pthread_atfork(NULL, NULL, forget_parent);
 }

@@ -27,6 +27,13 @@ struct session {
 
 extern HIDDEN struct session session;
 
+/* For a process that ends in order but runs no destructor. Other threads are recorded to the last.
+ * The status is -1 where there is none. These keep errno, and are safe in a signal handler and in
+ * the child of a vfork(). */
+void session_mark_end(int status);
+void session_unmark_end(void);
+void session_note_exit_status(int status);
+
 void session_meet_thread(void);
 struct device *session_add_device(int index);
 

@@ -1,6 +1,7 @@
 /* NVML, the library behind nvidia-smi. It needs no context and knows nothing of graph capture, so
  * it can tell what a context costs and what other processes hold. It is optional: where it is
- * absent, or VRAMTRACE_NVML is 0, every answer is "unknown". */
+ * absent, or VRAMTRACE_NVML is 0, or the program has closed its descriptors, every answer is
+ * "unknown". */
 #pragma once
 
 #include <stdbool.h>

@@ -14,7 +14,7 @@
 #include "preload/base/size.h"
 #include "preload/base/status.h"
 #include "preload/output/bus_error.h"
-#include "preload/output/claim.h"
+#include "preload/output/handle.h"
 #include "preload/output/identity.h"
 
 #define DEFAULT_MAX_SIZE GIB
@@ -23,17 +23,24 @@
 #define SMALLEST_CHUNK (8 * KIB)
 /* Chunks shrink until the cap holds this many, so that parts of the run can be dropped. */
 #define WANTED_CHUNKS 256
-/* Out of the way of programs that count on the numbers of their first descriptors. */
-#define FIRST_DESCRIPTOR 256
 
 static struct trace_file {
-    bool is_open;
-    int descriptor;
-    struct stat identity;
-    struct trace_header header;
+    bool is_open, is_abandoned;
+    struct trace_header header; /* as it was first written */
     uint32_t chunk_limit, chunk_count;
     char path[PATH_MAX];
 } file;
+
+struct span {
+    uint64_t offset;
+    size_t size;
+    void *data;
+};
+
+struct ending {
+    struct trace_header header;
+    bool is_final;
+};
 
 static uint64_t max_size(void)
 {
@@ -61,30 +68,25 @@ static void choose_sizes(void)
     file.chunk_limit = size / chunk_size < INT32_MAX ? (uint32_t)(size / chunk_size) : INT32_MAX;
 }
 
-static bool fail_to_write(int error_number)
+/* Returns whether there was no error. */
+static bool check(int error_number)
 {
-    return tracing_fail("cannot write %s: %s", file.path,
-                        error_number == ESPIPE ? "it is not a regular file"
-                                               : strerror(error_number));
-}
-
-/* A program may close every descriptor, and then open a file of its own under our number. */
-static bool is_descriptor_ours(void)
-{
-    struct stat status;
-    return !fstat(file.descriptor, &status) && status.st_dev == file.identity.st_dev &&
-           status.st_ino == file.identity.st_ino;
+    return !error_number || tracing_fail("cannot write %s: %s", file.path,
+                                         error_number == ESPIPE ? "it is not a regular file"
+                                                                : strerror(error_number));
 }
 
 /* Passing the limit on file size would raise SIGXFSZ, which kills. */
-static bool can_write_up_to(uint64_t end)
+static bool is_within_limit(uint64_t end)
 {
     struct rlimit limit;
-    if (!is_descriptor_ours())
-        return tracing_fail("the program closed %s", file.path);
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && end > limit.rlim_cur)
-        return tracing_fail("%s has reached the limit on file size (ulimit -f)", file.path);
-    return true;
+    return getrlimit(RLIMIT_FSIZE, &limit) || end <= limit.rlim_cur;
+}
+
+static bool can_write_up_to(uint64_t end)
+{
+    return is_within_limit(end) ||
+           tracing_fail("%s has reached the limit on file size (ulimit -f)", file.path);
 }
 
 static uint64_t chunk_offset(uint32_t chunk)
@@ -92,50 +94,106 @@ static uint64_t chunk_offset(uint32_t chunk)
     return (uint64_t)chunk * file.header.chunk_size;
 }
 
+static int write_span(int descriptor, void *data)
+{
+    const struct span *span = data;
+    return write_all(descriptor, span->data, span->size, span->offset);
+}
+
 bool file_write(uint32_t chunk, size_t offset, const void *data, size_t size)
 {
     UNDISTURBED();
-    uint64_t start = chunk_offset(chunk) + offset;
-    if (!can_write_up_to(start + size))
-        return false;
-    for (size_t done = 0; done < size;) {
-        ssize_t count =
-            pwrite(file.descriptor, (const char *)data + done, size - done, (off_t)(start + done));
-        if (count > 0)
-            done += (size_t)count;
-        else if (count == 0 || errno != EINTR)
-            return fail_to_write(count ? errno : ENOSPC);
-    }
-    return true;
+    struct span span = {chunk_offset(chunk) + offset, size, (void *)data};
+    return can_write_up_to(span.offset + size) && check(handle_use(write_span, &span));
+}
+
+static int reserve_span(int descriptor, void *data)
+{
+    const struct span *span = data;
+    int error_number = 0;
+    do
+        error_number = posix_fallocate(descriptor, (off_t)span->offset, (off_t)span->size);
+    while (error_number == EINTR);
+    return error_number;
 }
 
 bool file_extend(uint32_t chunk)
 {
     UNDISTURBED();
-    if (!can_write_up_to(chunk_offset(chunk + 1)))
+    struct span span = {chunk_offset(chunk), file.header.chunk_size, NULL};
+    if (!can_write_up_to(span.offset + span.size) || !check(handle_use(reserve_span, &span)))
         return false;
-    int error_number = 0;
-    do
-        error_number =
-            posix_fallocate(file.descriptor, (off_t)chunk_offset(chunk), file.header.chunk_size);
-    while (error_number == EINTR);
-    if (error_number)
-        return fail_to_write(error_number);
-    file.chunk_count = chunk + 1;
+    PUBLISH(file.chunk_count, chunk + 1);
     return true;
+}
+
+static int map_span(int descriptor, void *data)
+{
+    struct span *span = data;
+    span->data =
+        mmap(NULL, span->size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, (off_t)span->offset);
+    return span->data == MAP_FAILED ? errno : 0;
 }
 
 uint8_t *file_map(uint32_t chunk)
 {
     UNDISTURBED();
-    void *memory = is_descriptor_ours()
-                       ? mmap(NULL, file.header.chunk_size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                              file.descriptor, (off_t)chunk_offset(chunk))
-                       : MAP_FAILED;
-    if (memory == MAP_FAILED)
+    struct span span = {chunk_offset(chunk), file.header.chunk_size, NULL};
+    if (handle_use(map_span, &span))
         return NULL;
-    madvise(memory, file.header.chunk_size, MADV_DONTFORK);
-    return memory;
+    madvise(span.data, span.size, MADV_DONTFORK);
+    return span.data;
+}
+
+/* Up to the last record of the last chunk. It passes the end of a file that was cut short. */
+static uint64_t used_length(int descriptor)
+{
+    uint32_t chunk_count = ACQUIRE(file.chunk_count);
+    if (!chunk_count)
+        return sizeof file.header;
+    struct trace_chunk last;
+    uint64_t start = chunk_count > 1 ? chunk_offset(chunk_count - 1) : sizeof file.header;
+    bool is_there = pread(descriptor, &last, sizeof last, (off_t)start) == sizeof last;
+    return start + sizeof last + (is_there ? last.used : 0);
+}
+
+/* A file that someone has emptied stays empty. */
+static int write_ending(int descriptor, void *data)
+{
+    struct ending *ending = data;
+    struct trace_header *header = &ending->header;
+    struct stat status;
+    if (fstat(descriptor, &status) || (size_t)status.st_size < sizeof *header)
+        return ENODATA;
+    header->length = header->state == TRACE_RUNNING ? 0 : used_length(descriptor);
+    int error_number = write_all(descriptor, header, sizeof *header, 0);
+    if (!error_number && ending->is_final && header->length < (uint64_t)status.st_size &&
+        ftruncate(descriptor, (off_t)header->length))
+        return errno;
+    return error_number;
+}
+
+/* It takes no lock. If another thread gives up meanwhile, that must be the last word. */
+static uint64_t set_state(enum trace_state state, int exit_status, bool is_final)
+{
+    if (!ACQUIRE(file.is_open))
+        return 0;
+    struct ending ending = {file.header, is_final};
+    ending.header.exit_status = exit_status;
+    bool is_written = false;
+    do {
+        ending.header.state = ACQUIRE(file.is_abandoned) ? TRACE_ABANDONED : state;
+        is_written = is_within_limit(sizeof file.header) && !handle_use(write_ending, &ending);
+        if (!is_written)
+            handle_force_state(ending.header.state);
+    } while (ending.header.state != TRACE_ABANDONED && ACQUIRE(file.is_abandoned));
+    return is_written ? ending.header.length : 0;
+}
+
+static void abandon(void)
+{
+    PUBLISH(file.is_abandoned, true);
+    set_state(TRACE_ABANDONED, -1, false);
 }
 
 bool file_open(void)
@@ -157,55 +215,30 @@ bool file_open(void)
     choose_sizes();
     if (!identity_path(rank, file.path, sizeof file.path))
         return tracing_fail("cannot name the trace: the path is too long, or its folder is gone");
-    int descriptor = claim_file(file.path, file.header.job);
-    if (descriptor < 0)
-        return fail_to_write(errno);
-    file.descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, FIRST_DESCRIPTOR);
-    if (file.descriptor < 0)
-        file.descriptor = descriptor;
-    else
-        close(descriptor);
-    fstat(file.descriptor, &file.identity);
-    if (!file_write(0, 0, &file.header, sizeof file.header)) {
-        unlink(file.path);
-        close(file.descriptor);
+    if (!can_write_up_to(sizeof file.header) || !check(handle_open(file.path, &file.header)))
         return false;
-    }
     bus_error_catch(file.header.chunk_size);
-    file.is_open = true;
+    PUBLISH(file.is_open, true);
+    tracing_on_failure(abandon);
+    if (__atomic_load_n(&tracing, __ATOMIC_SEQ_CST) == TRACING_FAILED) /* in another thread */
+        abandon();
     return true;
 }
 
-/* Up to the last record of the last chunk. */
-static uint64_t used_length(void)
+void file_mark(enum trace_state state, int exit_status)
 {
-    struct trace_chunk last;
-    uint64_t start = file.chunk_count > 1 ? chunk_offset(file.chunk_count - 1) : sizeof file.header;
-    if (pread(file.descriptor, &last, sizeof last, (off_t)start) != sizeof last)
-        return 0;
-    return start + sizeof last + last.used;
+    set_state(state, exit_status, false);
 }
 
 uint64_t file_close(enum trace_state state, int exit_status)
 {
-    UNDISTURBED();
-    if (!file.is_open || !is_descriptor_ours())
-        return 0;
-    file.header.state = state;
-    file.header.exit_status = exit_status;
-    file.header.length = used_length();
-    if (!file.header.length || !file_write(0, 0, &file.header, sizeof file.header) ||
-        ftruncate(file.descriptor, (off_t)file.header.length))
-        return 0;
-    return file.header.length;
+    return set_state(state, exit_status, true);
 }
 
 void file_forget(void)
 {
-    if (file.is_open && is_descriptor_ours())
-        close(file.descriptor);
     file = (struct trace_file){0};
-    bus_error_cover_nothing();
+    bus_error_forget();
 }
 
 const char *file_path(void)

@@ -9,6 +9,9 @@
 
 /* Makes the file that the environment asks for, and writes its header. */
 bool file_open(void);
+/* Sets the header's state while chunks may still be written, as a failure does by itself and for
+ * good. Keeps errno, and may be called in a signal handler. */
+void file_mark(enum trace_state state, int exit_status);
 /* No chunk may be written to from here on. Returns the file's length. */
 uint64_t file_close(enum trace_state state, int exit_status);
 /* For a forked child: the file is the parent's. */

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "preload/base/aside.h"
 #include "preload/base/compiler.h"
 #include "preload/base/hash.h"
 
@@ -41,23 +42,36 @@ struct rank identity_rank(void)
     return (struct rank){.rank = -1, .world_size = -1};
 }
 
+struct small_file {
+    const char *path;
+    char *text;
+    size_t size, length;
+};
+
+static void read_start(void *data)
+{
+    struct small_file *file = data;
+    int descriptor = open(file->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    ssize_t count = 0;
+    while ((count = read(descriptor, file->text + file->length, file->size - 1 - file->length)) > 0)
+        file->length += (size_t)count;
+    close(descriptor);
+}
+
 size_t read_small_file(const char *path, char *text, size_t size)
 {
-    size_t length = 0;
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor >= 0) {
-        ssize_t count = 0;
-        while ((count = read(descriptor, text + length, size - 1 - length)) > 0)
-            length += (size_t)count;
-        close(descriptor);
-    }
-    text[length] = '\0';
-    return length;
+    struct small_file file = {path, text, size, 0};
+    aside(read_start, &file);
+    text[file.length] = '\0';
+    return file.length;
 }
 
 struct process {
     long pid, parent, group;
     uint64_t start_ticks;
+    bool is_traced;
 };
 
 static bool read_process(long pid, struct process *process)
@@ -77,23 +91,23 @@ static bool read_process(long pid, struct process *process)
     for (int field = STATE; space && field <= START_TIME; field++)
         if ((space = strchr(space + 1, ' ')))
             fields[field] = strtoull(space + 1, NULL, 10);
-    *process = (struct process){pid, (long)fields[PARENT], (long)fields[GROUP], fields[START_TIME]};
+    *process =
+        (struct process){pid, (long)fields[PARENT], (long)fields[GROUP], fields[START_TIME], false};
     return space != NULL;
 }
 
-static bool is_traced(long pid)
+static void look_for_tracer(void *data)
 {
+    struct process *process = data;
     char path[64];
-    snprintf(path, sizeof path, "/proc/%ld/maps", pid);
+    snprintf(path, sizeof path, "/proc/%ld/maps", process->pid);
     FILE *maps = fopen(path, "re");
     if (!maps)
-        return false;
+        return;
     char line[1024];
-    bool found = false;
-    while (!found && fgets(line, sizeof line, maps))
-        found = strstr(line, "/libvramtrace.so") != NULL;
+    while (!process->is_traced && fgets(line, sizeof line, maps))
+        process->is_traced = strstr(line, "/libvramtrace.so") != NULL;
     fclose(maps);
-    return found;
 }
 
 /* The job is the oldest traced ancestor within the process group. An interactive shell gives each
@@ -104,9 +118,12 @@ uint64_t identity_job(void)
     struct process parent;
     if (!read_process(getpid(), &root))
         return 0;
-    while (read_process(root.parent, &parent) && parent.group == root.group &&
-           is_traced(parent.pid))
+    while (read_process(root.parent, &parent) && parent.group == root.group) {
+        aside(look_for_tracer, &parent);
+        if (!parent.is_traced)
+            break;
         root = parent;
+    }
     uint64_t job = hash_pair((uint64_t)root.pid, root.start_ticks);
     char boot[64];
     read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "preload/base/aside.h"
 #include "preload/base/lock.h"
 #include "preload/stack/symbol_index.h"
 
@@ -15,6 +16,12 @@ struct found {
     uintptr_t address;
     struct address_range segment;
     struct dl_phdr_info module;
+};
+
+struct lookup {
+    const char *path;
+    const struct dl_phdr_info *module;
+    struct native_place *place;
 };
 
 struct indexed_file {
@@ -83,6 +90,20 @@ static const struct symbol_index *index_of(int descriptor)
     return file ? file->index : NULL;
 }
 
+static void find_symbol(void *data)
+{
+    const struct lookup *lookup = data;
+    struct native_place *place = lookup->place;
+    int descriptor = open(lookup->path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    const struct symbol_index *index =
+        is_file_of(descriptor, lookup->module) ? index_of(descriptor) : NULL;
+    if (index)
+        symbol_index_find(index, descriptor, place->offset, place->symbol, sizeof place->symbol);
+    close(descriptor);
+}
+
 bool module_describe(uintptr_t address, struct native_place *place)
 {
     UNDISTURBED();
@@ -100,14 +121,7 @@ bool module_describe(uintptr_t address, struct native_place *place)
         place->module[length > 0 ? length : 0] = '\0';
     }
 
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return true;
-    const struct symbol_index *index =
-        is_file_of(descriptor, &found.module) ? index_of(descriptor) : NULL;
-    if (index)
-        symbol_index_find(index, descriptor, place->offset, place->symbol, sizeof place->symbol);
-    close(descriptor);
+    aside(find_symbol, &(struct lookup){path, &found.module, place});
     return true;
 }
 

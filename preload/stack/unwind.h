@@ -1,6 +1,7 @@
-/* Full unwinding of the native stack: by libunwind, or by libgcc where that is absent. */
+/* Full unwinding of the native stack: by libunwind on x86-64 if it is there, or else by libgcc. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +15,9 @@ struct native_frame {
 /* Loads libunwind, unless VRAMTRACE_UNWINDER is `libgcc`. This takes the loader's lock, under which
  * a library's constructor may be calling a hook, so hold no lock. */
 void unwind_prepare(void);
+
+/* Whether this thread is inside libunwind on the tracer's behalf. */
+bool unwind_is_under_way(void);
 
 /* Stores frames from the caller's outwards, and returns how many. A frame whose code is in `stop`
  * is the last. */

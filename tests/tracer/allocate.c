@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <locale.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -120,6 +121,99 @@ static void replace_descriptors(const char *path)
         dup2(own, i);
 }
 
+/* Exits with 71 if anyone else reads, writes or closes one of them. */
+static void check_descriptors(void)
+{
+    for (int i = 3; i < 300; i++)
+        if (lseek(i, 0, SEEK_CUR) != 0)
+            _exit(71);
+}
+
+static void *replace_forever(void *path)
+{
+    for (;;) {
+        replace_descriptors(path);
+        check_descriptors();
+    }
+}
+
+static void list_descriptors_and_signals(void)
+{
+    for (int i = 0; i < 1024; i++)
+        if (fcntl(i, F_GETFD) >= 0)
+            printf("descriptor %d\n", i);
+    sigset_t blocked;
+    sigprocmask(SIG_BLOCK, NULL, &blocked);
+    for (int i = 1; i < 32; i++) {
+        struct sigaction action;
+        sigaction(i, NULL, &action);
+        printf("signal %d: %s, flags %x, blocked %d\n", i, action.sa_handler ? "set" : "default",
+               action.sa_flags & (SA_SIGINFO | SA_RESTART | SA_RESETHAND | SA_NODEFER),
+               sigismember(&blocked, i));
+    }
+}
+
+static void say_caught(int number)
+{
+    if (write(STDOUT_FILENO, "caught\n", strlen("caught\n")) < 0)
+        _exit(number);
+}
+
+static void leave_with_signal_number(int number)
+{
+    _exit(number);
+}
+
+static void handle_bus_error(const char *how)
+{
+    if (!strcmp(how, "signal"))
+        signal(SIGBUS, say_caught);
+    else if (!strcmp(how, "once"))
+        sysv_signal(SIGBUS, say_caught);
+    else if (!strcmp(how, "sigaction"))
+        sigaction(SIGBUS, &(struct sigaction){.sa_handler = say_caught}, NULL);
+    else
+        signal(SIGBUS, strcmp(how, "ignore") ? SIG_DFL : SIG_IGN);
+}
+
+/* Runs `$PROGRAM -c 'echo $0 $WHO' word`, and returns if that fails. */
+static void replace_program(const char *how)
+{
+    char *path = getenv("PROGRAM");
+    char *words[] = {"sh", "-c", "echo $0 $WHO", "word", NULL};
+    char *variables[] = {"WHO=given", NULL};
+    if (!strcmp(how, "execl"))
+        execl(path, words[0], words[1], words[2], words[3], NULL);
+    else if (!strcmp(how, "execlp"))
+        execlp(path, words[0], words[1], words[2], words[3], NULL);
+    else if (!strcmp(how, "execle"))
+        execle(path, words[0], words[1], words[2], words[3], NULL, variables);
+    else if (!strcmp(how, "execv"))
+        execv(path, words);
+    else if (!strcmp(how, "execvp"))
+        execvp(path, words);
+    else if (!strcmp(how, "execve"))
+        execve(path, words, variables);
+    else if (!strcmp(how, "execvpe"))
+        execvpe(path, words, variables);
+    else if (!strcmp(how, "fexecve"))
+        fexecve(open(path, O_RDONLY), words, variables);
+    if (errno != ENOENT)
+        abort();
+}
+
+/* As Python's subprocess does, the child first resets the handlers. */
+static void run_vfork_child(const char *how)
+{
+    if (!vfork()) {              /* NOLINT(*vfork*) */
+        signal(SIGBUS, SIG_DFL); /* NOLINT(*Vfork*) */
+        if (strcmp(how, "_exit") != 0)
+            replace_program(how);
+        _exit(0);
+    }
+    wait(NULL);
+}
+
 static void touch_beyond_end(const char *path)
 {
     int empty = open(path, O_RDWR | O_CREAT, 0666);
@@ -154,6 +248,25 @@ int main(int count, char **arguments)
             pthread_create(&(pthread_t){0}, NULL, work_forever, (void *)number);
         } else if (IS("replace-descriptors")) {
             replace_descriptors(text);
+        } else if (IS("keep-replacing-descriptors")) {
+            replace_descriptors(text);
+            pthread_create(&(pthread_t){0}, NULL, replace_forever, (void *)text);
+        } else if (IS("check-descriptors")) {
+            check_descriptors();
+        } else if (IS("replace-stderr")) {
+            dup2(open(text, O_WRONLY | O_CREAT, 0666), STDERR_FILENO);
+        } else if (IS("list")) {
+            list_descriptors_and_signals();
+        } else if (IS("handle-bus-error")) {
+            handle_bus_error(text);
+        } else if (IS("leave-on")) {
+            signal((int)number, leave_with_signal_number);
+        } else if (IS("exec")) {
+            replace_program(text);
+        } else if (IS("vfork")) {
+            run_vfork_child(text);
+        } else if (IS("rename")) {
+            rename("trace.bin", text);
         } else if (IS("bus-error")) {
             touch_beyond_end(text);
         } else if (IS("truncate")) {
@@ -169,6 +282,10 @@ int main(int count, char **arguments)
             getchar();
         } else if (IS("signal")) {
             raise((int)number);
+        } else if (IS("_Exit")) {
+            _Exit((int)number);
+        } else if (IS("quick_exit")) {
+            quick_exit((int)number);
         } else if (IS("_exit")) {
             _exit((int)number);
         } else {

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -18,7 +19,7 @@ ONE_WARNING = re.compile(r"vramtrace: [^\n]*Tracing is off, and the program goes
 
 @pytest.mark.parametrize(
     ("ending", "status"),
-    [("signal 9", -signal.SIGKILL), ("signal 6", -signal.SIGABRT), ("_exit 0", 0)],
+    [("signal 9", -signal.SIGKILL), ("signal 6", -signal.SIGABRT)],
 )
 def test_a_sudden_end_loses_nothing(build, traced, ending, status):
     traced.do(f"pairs 30000 {ending}", status=status)
@@ -111,12 +112,6 @@ def test_the_programs_own_bus_error_still_kills_it(traced, cause):
     assert traced.do(f"pairs 1 {cause} say survived", status=-signal.SIGBUS).stdout == ""
 
 
-def test_a_file_that_takes_over_the_descriptor_is_not_written_to(traced):
-    result = traced.do("pairs 1 replace-descriptors own frames 2 pairs 100000")
-    assert ONE_WARNING.fullmatch(result.stderr)
-    assert (traced.folder / "own").stat().st_size == 0
-
-
 def test_a_closed_standard_error_raises_no_signal(traced):
     reader, writer = os.pipe()
     os.close(reader)
@@ -172,6 +167,13 @@ def test_a_thread_that_is_stuck_on_one_device_holds_up_no_other(build, traced):
         finally:
             process.kill()
     assert build.report(traced.folder / "trace.bin")["devices"][0]["allocations"] == 100001
+
+
+@pytest.mark.skipif(not shutil.which("valgrind"), reason="needs valgrind")
+@pytest.mark.unsanitized
+def test_a_program_can_be_traced_under_valgrind(build, traced):
+    traced.run(["valgrind", "--tool=none", *traced.actions("pairs 10")])
+    assert count_events(build, traced.folder / "trace.bin").block_events == 20
 
 
 def assert_threads_and_children_are_whole(build, traced, children):
