@@ -7,7 +7,7 @@ from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from typing import Any
 
 MIB = 1 << 20
-OUT_OF_MEMORY = 2
+OUT_OF_MEMORY, NOT_FOUND, NOT_SUPPORTED = 2, 500, 801
 LOCATION_DEVICE, LOCATION_HOST_NUMA, LOCATION_LOCALITY_DOMAIN = 1, 3, 6
 FORMAT_FLOAT = 0x20
 
@@ -87,7 +87,7 @@ class Driver:
             name.encode(), byref(address), version, c_uint64(flags), None
         )
         if code or not address.value:
-            raise CudaError(f"cuGetProcAddress({name})", code)
+            raise CudaError(f"cuGetProcAddress({name})", code or NOT_FOUND)
         return ctypes.cast(address, self.library._FuncPtr)
 
     def status(self, symbol: str, *arguments: object) -> int:

@@ -71,13 +71,13 @@ def pinned_host(cuda: Driver) -> int:
 def main() -> None:
     cuda = Driver(sys.argv[1])
     cuda.use_device()
-    expected, unsupported = {}, {}
+    expected, errors = {}, {}
     for kind in (linear, pitched, managed, stream_ordered, virtual, array, graph, pinned_host):
         try:
             expected[kind.__name__] = kind(cuda)
-        except (CudaError, AttributeError) as error:
-            unsupported[kind.__name__] = str(error)
-    print(json.dumps({"expected": expected, "unsupported": unsupported}))
+        except CudaError as error:
+            errors[kind.__name__] = error.code
+    print(json.dumps({"expected": expected, "errors": errors}))
 
 
 if __name__ == "__main__":

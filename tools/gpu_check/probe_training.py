@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import os
-import tempfile
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from models import MODELS
 from nvml_usage import nvml_usage
 from torch import nn
 
@@ -21,36 +21,10 @@ OPTIMIZERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def mlp() -> tuple[Any, Any]:
-    return nn.Sequential(nn.Linear(512, 2048), nn.GELU(), nn.Linear(2048, 10)), torch.randn(64, 512)
-
-
-def conv() -> tuple[Any, Any]:
-    layers = nn.Conv2d(3, 32, 3), nn.BatchNorm2d(32), nn.ReLU(), nn.Conv2d(32, 10, 3)
-    return nn.Sequential(*layers), torch.randn(16, 3, 32, 32)
-
-
-def gpt2() -> tuple[Any, Any]:
-    from transformers import GPT2Config, GPT2LMHeadModel
-
-    config = GPT2Config(n_layer=2, n_embd=128, n_head=4, vocab_size=1000)
-    return GPT2LMHeadModel(config), torch.randint(1000, (4, 64))
-
-
-def llama() -> tuple[Any, Any]:
-    from transformers import LlamaConfig, LlamaForCausalLM
-
-    sizes = {"hidden_size": 128, "intermediate_size": 352, "vocab_size": 1000}
-    config = LlamaConfig(num_hidden_layers=2, num_attention_heads=4, **sizes)
-    return LlamaForCausalLM(config), torch.randint(1000, (4, 64))
-
-
-MODELS = {model.__name__: model for model in (mlp, conv, gpt2, llama)}
-
-
 def wrap_in_ddp(model: Any) -> Any:
     rank, ranks = int(os.environ.get("PROBE_RANK", "0")), int(os.environ.get("PROBE_RANKS", "1"))
-    store = os.environ.get("PROBE_STORE") or os.path.join(tempfile.mkdtemp(), "store")
+    # A traced job that died leaves its store behind, and a bare one follows it.
+    store = os.path.abspath(f"ddp-{'traced' if 'VRAMTRACE_OUTPUT' in os.environ else 'bare'}.store")
     torch.distributed.init_process_group("nccl", f"file://{store}", rank=rank, world_size=ranks)
     return nn.parallel.DistributedDataParallel(model, device_ids=[rank])
 
@@ -83,7 +57,9 @@ def main() -> None:
     options = parser.parse_args()
 
     torch.manual_seed(0)
-    torch.cuda.set_device(int(os.environ.get("PROBE_RANK", "0")))
+    device = int(os.environ.get("PROBE_RANK", "0"))
+    nvml_before = nvml_usage(device)
+    torch.cuda.set_device(device)
     model, batch = (part.cuda() for part in MODELS[options.model]())
     optimizer = OPTIMIZERS[options.optimizer](model.parameters())
     wrap = {"ddp": wrap_in_ddp, "compile": torch.compile}.get(options.mode)
@@ -92,8 +68,7 @@ def main() -> None:
     def step() -> Any:
         optimizer.zero_grad()
         with torch.autocast("cuda", torch.float16, enabled=options.precision == "amp"):
-            output = network(batch)
-            loss = getattr(output, "logits", output).float().square().mean()
+            loss = network(batch).float().square().mean()
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -107,7 +82,9 @@ def main() -> None:
         "allocations": statistics["allocation.all.allocated"],
         "peak_allocated": statistics["allocated_bytes.all.peak"],
         "peak_reserved": statistics["reserved_bytes.all.peak"],
-        "nvml": nvml_usage(f"GPU-{torch.cuda.get_device_properties(batch.device).uuid}"),
+        "reserved": statistics["reserved_bytes.all.current"],
+        "nvml_before": nvml_before,
+        "nvml": nvml_usage(device),
         "held": {
             "parameter": addresses(model.parameters()),
             "gradient": addresses(parameter.grad for parameter in model.parameters()),

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -34,33 +36,35 @@ class OutOfTime(Exception):
 @dataclass
 class Result:
     said: Any  # the probe's last line, as JSON
-    stderr: str
+    log: str  # its standard error
     trace: Path
 
 
 class Probes:
+    """A probe runs once for each name, and leaves NAME.log, and NAME.bin if traced, in `folder`."""
+
     def __init__(
-        self, build: Path, folder: Path, python: str, simulate: str | None, seconds: float
+        self, build: Path, folder: Path, python: str, simulated_gpu: str | None, seconds: float
     ) -> None:
-        self.build, self.folder, self.python = build.resolve(), folder.resolve(), python
-        self.simulate = simulate
+        self.build, self.folder = build.resolve(), folder.resolve()
+        self.python = os.path.abspath(shutil.which(python) or python)
+        self.simulated_gpu = simulated_gpu
         self.deadline = time.monotonic() + seconds
         self.gpu: dict[str, Any] = {}
-        self.results: dict[str, Result] = {}
+        self.finished: dict[str, subprocess.CompletedProcess[str]] = {}
 
-    def find_gpu(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "results.json").unlink(missing_ok=True)
-        self.gpu = self.run("gpu", "probe_gpu.py", traced=False).said
+    def find_gpu(self) -> dict[str, Any]:
+        self.gpu = self.bare("gpu", "probe_gpu.py").said
+        return self.gpu
 
-    def _execute(self, command: list[str], variables: dict[str, str]) -> tuple[str, str]:
+    def _execute(self, command: list[str], **variables: str) -> subprocess.CompletedProcess[str]:
         seconds = min(PROBE_SECONDS, self.deadline - time.monotonic())
         if seconds <= 0:
             raise OutOfTime("the time limit passed before this could run")
         environment = {k: v for k, v in os.environ.items() if not NOT_INHERITED.match(k)}
         with subprocess.Popen(
-            command,
-            env={**environment, "HF_HUB_OFFLINE": "1", **variables},
+            [str(self.build / command[0]), *command[1:]],
+            env={**environment, **variables},
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -70,66 +74,79 @@ class Probes:
             try:
                 stdout, stderr = process.communicate(timeout=seconds)
             except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
                 raise OutOfTime(f"stopped after {seconds:.0f} s") from None
-        if process.returncode:
-            lines = [line for line in stderr.splitlines() if not line.startswith("vramtrace:")]
-            raise ProbeFailed(
-                f"status {process.returncode}: {lines[-1] if lines else 'no message'}"
-            )
-        return stdout, stderr
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
-    def run(
-        self,
-        name: str,
-        probe: str,
-        *arguments: str,
-        traced: bool = True,
-        simulate: tuple[str, ...] = (),
-        **variables: str,
+    def _run(
+        self, name: str, flags: list[str], gpu: str | None, probe: tuple[str, ...], **variables: str
     ) -> Result:
-        """Runs a probe once for each `name`, which is also its trace's."""
-        if name in self.results:
-            return self.results[name]
-        trace = self.folder / f"{name}.bin"
-        trace.unlink(missing_ok=True)
-        flags = ["-o", str(trace)] if traced else ["--no-trace"]
-        flags += simulate or (["--simulate", self.simulate] if self.simulate else [])
-        command = [self.python, str(HERE / probe), *arguments]
-        stdout, stderr = self._execute(
-            [str(self.build / "vramtrace"), "run", *flags, "--", *command], variables
-        )
-        said = [line for line in stdout.splitlines() if line.startswith("{")]
+        if name not in self.finished:
+            command = ["vramtrace", "run", *flags, *(["--simulate", gpu] if gpu else [])]
+            command += ["--", self.python, str(HERE / probe[0]), *probe[1:]]
+            done = self.finished[name] = self._execute(command, **variables)
+            (self.folder / f"{name}.log").write_text(done.stdout + done.stderr, encoding="utf-8")
+        done = self.finished[name]
+        said = [line for line in output_of(done).splitlines() if line.startswith("{")]
         if not said:
-            raise ProbeFailed(f"{probe} printed no result")
-        self.results[name] = Result(json.loads(said[-1]), stderr, trace)
-        return self.results[name]
+            raise ProbeFailed(f"{probe[0]} printed no result")
+        return Result(json.loads(said[-1]), done.stderr, self.folder / f"{name}.bin")
 
-    def trace(self, name: str, probe: str, *arguments: str, **variables: Any) -> Result:
-        """As run(). A probe that fails is run bare too, to learn whether the tracer is to blame."""
+    def bare(self, name: str, *probe: str, **variables: str) -> Result:
+        return self._run(f"{name}-bare", ["--no-trace"], self.simulated_gpu, probe, **variables)
+
+    def simulate(self, gpu: str, name: str, *probe: str) -> Result:
+        return self._run(f"{name}-simulated", ["--no-trace"], gpu, probe)
+
+    def trace(self, name: str, *probe: str, **variables: str) -> Result:
+        """A probe that fails is run bare too, to learn whether the tracer is to blame."""
+        flags = ["-o", str(self.folder / f"{name}.bin")]
         try:
-            return self.run(name, probe, *arguments, **variables)
+            result = self._run(name, flags, self.simulated_gpu, probe, **variables)
         except ProbeFailed as traced_failure:
             try:
-                self.run(f"{name}-bare", probe, *arguments, traced=False, **variables)
+                self.bare(name, *probe, **variables)
             except ProbeFailed as bare_failure:
-                raise Unavailable(f"fails without the tracer too: {bare_failure}") from None
+                raise Unavailable(f"{name} fails without the tracer too: {bare_failure}") from None
             raise ProbeFailed(f"{name} fails only when traced: {traced_failure}") from None
+        if not result.trace.exists():
+            raise ProbeFailed(f"{name} left no trace")
+        return result
 
     def _report(self, result: Result, *flags: str) -> str:
-        command = [str(self.build / "vramtrace-report"), *flags, str(result.trace)]
-        return self._execute(command, {})[0]
-
-    def report(self, result: Result) -> Any:
-        return json.loads(self._report(result, "--json"))
+        return output_of(self._execute(["vramtrace-report", *flags, str(result.trace)]))
 
     def device(self, result: Result) -> Any:
         """The report's figures for the device that the probe used."""
-        devices = self.report(result)["devices"]
+        devices = json.loads(self._report(result, "--json"))["devices"]
         if not devices:
             raise ProbeFailed(f"{result.trace.name} shows no device")
         return max(devices, key=lambda device: device["allocations"])
 
+    def whole_device(self, result: Result) -> Any:
+        return self.device(result)["whole_device"]
+
+    def attributed(self, result: Result) -> int:
+        """What the report puts down to the context and to libraries, at the fullest."""
+        whole = self.whole_device(result)
+        return (whole["context"] or 0) + sum(owner["bytes"] for owner in whole["owners"])
+
+    def library_peaks(self, result: Result) -> dict[str, int]:
+        return {owner["name"]: owner["peak"] for owner in self.whole_device(result)["owners"]}
+
     def buckets_by_address(self, result: Result) -> dict[int, str]:
         rows = csv.DictReader(self._report(result, "--export", "csv").splitlines())
         return {int(row["address"], 0): row["bucket"] for row in rows}
+
+
+def output_of(done: subprocess.CompletedProcess[str]) -> str:
+    if not done.returncode:
+        return done.stdout
+    lines = [
+        line for line in done.stderr.splitlines() if line and not line.startswith("vramtrace:")
+    ]
+    # PyTorch follows a CUDA error with lines of general advice.
+    errors = [line for line in lines if re.match(r"(\[rank\d+\]: )?[\w.]*Error\b", line)]
+    raise ProbeFailed(f"status {done.returncode}: {(errors or lines or ['no message'])[-1]}")

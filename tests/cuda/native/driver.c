@@ -34,7 +34,8 @@ static struct context primaries[2] = {{.device = 0}, {.device = 1}};
 static _Thread_local struct context *stack[8];
 static _Thread_local int depth;
 static _Thread_local int capture_mode;
-static int is_capturing, capture_is_spoiled;
+static void *captured_stream;
+static int capture_is_spoiled;
 
 void (*driver_on_alloc)(void);
 
@@ -196,21 +197,21 @@ int cuCtxGetDevice(int *device)
 
 int cuStreamBeginCapture_v2(void *stream, int mode)
 {
-    is_capturing = 1;
+    captured_stream = stream;
     capture_is_spoiled = 0;
     return SUCCESS;
 }
 
 int cuStreamEndCapture(void *stream, void **graph)
 {
-    is_capturing = 0;
+    captured_stream = NULL;
     *graph = NULL;
     return capture_is_spoiled ? CAPTURE_INVALIDATED : SUCCESS;
 }
 
 int cuStreamIsCapturing(void *stream, int *status)
 {
-    *status = is_capturing && stream;
+    *status = stream && stream == captured_stream;
     return SUCCESS;
 }
 
@@ -224,7 +225,7 @@ int cuThreadExchangeStreamCaptureMode(int *mode)
 
 static int unsafe_call(void)
 {
-    if (!is_capturing || capture_mode == RELAXED)
+    if (!captured_stream || capture_mode == RELAXED)
         return SUCCESS;
     capture_is_spoiled = 1;
     return CAPTURE_UNSUPPORTED;

@@ -1,6 +1,7 @@
 /* The strict driver's other kinds of memory, with NVIDIA's own declarations. */
 #include <cuda.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 struct context;
 int driver_take(uint64_t *address, uint64_t bytes, int device, struct context *owner);
@@ -27,7 +28,8 @@ CUresult cuMemAllocPitch(CUdeviceptr *address, size_t *pitch, size_t width, size
 
 CUresult cuMemAllocManaged(CUdeviceptr *address, size_t bytes, unsigned flags)
 {
-    return driver_take_here((uint64_t *)address, bytes, 1);
+    const char *error = getenv("DRIVER_MANAGED_ERROR");
+    return error ? atoi(error) : driver_take_here((uint64_t *)address, bytes, 1);
 }
 
 CUresult cuMemAllocHost(void **address, size_t bytes)
@@ -188,6 +190,7 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
-    *stream = (CUstream)0x100;
+    static uintptr_t last;
+    *stream = (CUstream)(last += 0x100);
     return CUDA_SUCCESS;
 }
