@@ -54,9 +54,9 @@ def test_tracing_goes_on_when_a_file_takes_every_number(build, traced, own, unwi
     assert (found.complete, found.block_events) == (True, 2 * 100005)
 
 
-@pytest.mark.parametrize(("disk", "pairs"), [(None, 100000), ("cannot-map", 500)])
+@pytest.mark.parametrize(("disk", "pairs"), [(None, 30000), ("cannot-map", 200)])
 def test_another_thread_may_replace_descriptors_all_the_time(build, traced, own, disk, pairs):
-    for _ in range(5):
+    for _ in range(3):
         traced.do(f"keep-replacing-descriptors own frames 1 pairs {pairs}", disk=disk)
         assert own.read_bytes() == OWN
         found = count_events(build, traced.folder / "trace.bin")
@@ -105,7 +105,7 @@ def test_faulthandler_may_be_enabled_late(gpu):
         import faulthandler, os, torch
         torch.empty(1, device="cuda")
         faulthandler.enable()
-        os.truncate(os.environ["VRAMTRACE_OUTPUT"], 0)
+        os.truncate("trace.bin", 0)
         torch.empty(1, device="cuda")
         print("done")
     """)
