@@ -117,6 +117,16 @@ def test_a_process_that_arrives_later_shows_at_the_failure(strict):
     assert findings(report, "other_process")[0]["bytes"] == 700 * MIB
 
 
+def test_a_failure_in_the_systems_memory_names_the_page_cache(strict):
+    script = """
+        cuda.make("cuMemAlloc_v2", 100 * MIB)
+        assert cuda.status("cuMemAlloc_v2", byref(c_uint64()), 200 * MIB) == OUT_OF_MEMORY
+    """
+    run = strict.calls(script, DRIVER_ATTRIBUTE=INTEGRATED, DRIVER_OTHER_PROCESS=700 * MIB)
+    assert not findings(run.report(), "other_process")
+    assert "the page cache, another process" in " ".join(run.text().split())
+
+
 def test_a_gpu_too_full_for_a_context(strict):
     script = 'assert Driver().status("cuDevicePrimaryCtxRetain", byref(c_void_p()), 0) == 2'
     report = strict.script(script, DRIVER_OTHER_PROCESS=1000 * MIB).report()
