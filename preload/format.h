@@ -108,6 +108,7 @@ enum trace_definition {
      * system manages the memory. */
     TRACE_DEVICE,
     TRACE_LAYER_SEEN, /* device, enum trace_layer */
+    TRACE_OVERFLOWED, /* no fields. Some sites have details */
 };
 
 /* A device's stream. */
@@ -130,7 +131,18 @@ enum trace_record {
     TRACE_KEY_FRAME,
     TRACE_KEPT, /* site, allocations since the previous kept one, whether deferred, address */
     TRACE_KEY_FRAME_END,
+    /* The details of the next site: a stack or a shape that the definitions had no room for. They
+     * overrule the site's own field. Each text here is its bytes and a zero byte. */
+    TRACE_SITE_STACK,        /* stack, which the frames that follow continue inwards */
+    TRACE_SITE_FRAME,        /* frame */
+    TRACE_SITE_PYTHON_FRAME, /* line, function, file, class of self, its ancestry */
+    TRACE_SITE_NATIVE_FRAME, /* offset, symbol, module */
+    TRACE_SITE_SHAPE,        /* as TRACE_SHAPE */
 };
+
+/* The function of a frame that stands for frames which were lost. As a Python frame it is the file
+ * too, and so passes for the user's own line, which may be among them. */
+#define TRACE_CUT_MARK "(stack cut)"
 
 /* Who handed out a block. */
 enum trace_layer {

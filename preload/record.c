@@ -131,7 +131,7 @@ void record_context_create(int index, uint64_t bytes)
     struct moment moment = moment_now(device, autograd_flags());
     uint32_t stack = stack_capture(&device->stacks, STACK_ORIGIN(), autograd_caller()).number;
     events_record(&device->events, &moment, TRACE_CONTEXT_CREATE,
-                  FIELDS(stack, within_limit(bytes)));
+                  FIELDS(stack_in_file(stack), within_limit(bytes)));
     write_waiting_reading(device, &moment);
 }
 
@@ -151,7 +151,7 @@ void record_context_destroy(int index, const void *context)
         return;
     struct moment moment = moment_now(device, autograd_flags());
     uint32_t stack = stack_capture(&device->stacks, STACK_ORIGIN(), autograd_caller()).number;
-    events_record(&device->events, &moment, TRACE_CONTEXT_DESTROY, FIELDS(stack));
+    events_record(&device->events, &moment, TRACE_CONTEXT_DESTROY, FIELDS(stack_in_file(stack)));
 }
 
 void record_tensorflow_enter(void)

@@ -16,6 +16,11 @@
  * would then take more than one part in so many. */
 #define EPOCH_BYTES (4 << 20)
 #define EPOCH_KEY_FRAMES 32
+/* Key frames repeat the details of live blocks, so those must stay well within an epoch's share, or
+ * within this where the cap is large. The last of that room is for blocks that take one part in so
+ * many of the peak. */
+#define MOST_DETAILS (8 << 20)
+#define LARGE_BLOCK_PARTS 64
 
 static unsigned writer_count;
 
@@ -53,9 +58,8 @@ static uint32_t share_of_cap(void)
     return file_chunk_limit() / EPOCHS_IN_FILE / ACQUIRE(writer_count);
 }
 
-static bool is_epoch_over(const struct event_writer *writer)
+static bool is_epoch_over(const struct event_writer *writer, uint64_t chunks)
 {
-    uint64_t chunks = writer->sink.chunks_in_epoch;
     uint64_t key_frame = writer->key_frame_chunks;
     return (chunks >= share_of_cap() && chunks > 2 * key_frame) ||
            (chunks * file_chunk_size() >= EPOCH_BYTES && chunks > EPOCH_KEY_FRAMES * key_frame);
@@ -63,7 +67,7 @@ static bool is_epoch_over(const struct event_writer *writer)
 
 static COLD void move_on(struct event_writer *writer)
 {
-    if (is_epoch_over(writer)) {
+    if (is_epoch_over(writer, writer->sink.chunks_in_epoch)) {
         bool is_start_of_run = writer->sink.sequence < share_of_cap();
         sink_start_epoch(&writer->sink);
         if (is_start_of_run && writer->sink.epoch)
@@ -75,11 +79,18 @@ static COLD void move_on(struct event_writer *writer)
     sink_reserve(&writer->sink, 2 * EVENT_MAX_SIZE);
 }
 
-/* A key frame may come here, so this must precede any look at places and sites. The records that
- * explain a failure do without it, and so stay in the failure's epoch. */
+/* A key frame may come here, so this must precede any look at places and sites. */
 static inline void begin_event(struct event_writer *writer)
 {
     if (UNLIKELY(!sink_has_room(&writer->sink, 2 * EVENT_MAX_SIZE) || writer->is_key_frame_due))
+        move_on(writer);
+}
+
+/* The same for a failure and the records that explain it. They stay in one epoch, unless a program
+ * does nothing else for long. */
+static void begin_aside(struct event_writer *writer)
+{
+    if (is_epoch_over(writer, (writer->sink.chunks_in_epoch - 1) / 2))
         move_on(writer);
 }
 
@@ -102,8 +113,8 @@ static inline uint64_t advance_clock(struct event_writer *writer, const struct m
     return elapsed;
 }
 
-void events_record(struct event_writer *writer, const struct moment *moment, enum trace_record type,
-                   const uint64_t *fields, size_t count)
+static void write_record(struct event_writer *writer, const struct moment *moment,
+                         enum trace_record type, const uint64_t *fields, size_t count)
 {
     uint8_t *at = sink_reserve(&writer->sink, EVENT_MAX_SIZE + RECORD_MAX_SIZE(count));
     uint64_t elapsed = advance_clock(writer, moment);
@@ -113,8 +124,41 @@ void events_record(struct event_writer *writer, const struct moment *moment, enu
     sink_commit(&writer->sink, put_record(at, type, fields, count));
 }
 
+void events_record(struct event_writer *writer, const struct moment *moment, enum trace_record type,
+                   const uint64_t *fields, size_t count)
+{
+    begin_aside(writer);
+    write_record(writer, moment, type, fields, count);
+}
+
+static bool is_cached_segment(const struct event_writer *writer, const struct site *site)
+{
+    return site->layer == TRACE_LAYER_TORCH_SEGMENT &&
+           events_have_seen(writer, TRACE_LAYER_TORCH_TENSOR);
+}
+
+/* Returns whether the site may have them. A failure's are never repeated, so it always may. */
+static bool admit_details(struct event_writer *writer, const struct known_site *known,
+                          bool is_failure)
+{
+    uint64_t room = (uint64_t)(share_of_cap() ?: 1) * file_chunk_size() / 2;
+    room = room < MOST_DETAILS ? room : MOST_DETAILS;
+    /* Only a key frame finds out which details are still live, and it costs this much besides. */
+    uint64_t slack = 4 * (uint64_t)writer->places.count;
+    int64_t peak = writer->layers[known->site.layer].peak;
+    bool is_large = !is_cached_segment(writer, &known->site) &&
+                    (int64_t)known->site.bytes >= peak / LARGE_BLOCK_PARTS;
+    if (!is_failure && writer->kept_details > (is_large ? room + slack : room / 2))
+        return false;
+    /* Long records make it rare for an event to meet a chunk's end, where epochs end. */
+    writer->new_details += known->details->size;
+    writer->is_key_frame_due |= writer->new_details > room / 4 + slack ||
+                                is_epoch_over(writer, writer->sink.chunks_in_epoch - 1);
+    return true;
+}
+
 static COLD uint32_t add_site(struct event_writer *writer, const struct site *site,
-                              const struct shape_key *shape, uint64_t hash)
+                              const struct shape_key *shape, uint64_t hash, bool is_failure)
 {
     if (!events_have_seen(writer, site->layer)) {
         writer->layers_seen |= 1U << site->layer;
@@ -123,6 +167,13 @@ static COLD uint32_t add_site(struct event_writer *writer, const struct site *si
     }
     struct known_site known = {
         .site = *site, .hash = hash, .requested = shape->requested, .shape = define_shape(shape)};
+    known.site.stack = stack_in_file(site->stack);
+    known.details = define_details(site->stack, known.shape ? NULL : shape);
+    if (known.details && !admit_details(writer, &known, is_failure)) {
+        free(known.details);
+        known.details = NULL;
+        definitions_note_loss();
+    }
     return site_add(writer, &known);
 }
 
@@ -145,7 +196,7 @@ static inline uint32_t site_number(struct event_writer *writer, const struct sit
     if (LIKELY(hint && hint->hash == hash && hint->key_frame_count == writer->key_frame_count))
         return hint->number;
     const struct map_entry *entry = map_find(&writer->site_numbers, hash);
-    uint32_t number = LIKELY(entry) ? entry->value : add_site(writer, site, shape, hash);
+    uint32_t number = LIKELY(entry) ? entry->value : add_site(writer, site, shape, hash, false);
     if (hint)
         *hint = (struct site_hint){hash, number, writer->key_frame_count};
     return number;
@@ -189,7 +240,7 @@ static COLD void vacate(struct event_writer *writer, const struct moment *moment
     if (place_state(place) == PLACE_LIVE)
         write_free(writer, moment, place);
     else
-        events_record(writer, moment, TRACE_COMPLETED, FIELDS(place->value));
+        write_record(writer, moment, TRACE_COMPLETED, FIELDS(place->value));
     place->extra = PLACE_EMPTY;
 }
 
@@ -253,7 +304,7 @@ bool events_free(struct event_writer *writer, const struct moment *moment, enum 
     if (UNLIKELY(!place || place_state(place) != PLACE_LIVE))
         return false;
     if (UNLIKELY(stack))
-        sink_record(&writer->sink, TRACE_FREED_AT, FIELDS(stack));
+        sink_record(&writer->sink, TRACE_FREED_AT, FIELDS(stack_in_file(stack)));
     write_free(writer, moment, place);
     return true;
 }
@@ -269,13 +320,16 @@ void events_completed(struct event_writer *writer, const struct moment *moment, 
 void events_failed(struct event_writer *writer, const struct moment *moment,
                    const struct site *site, const struct shape_key *shape)
 {
-    uint32_t number = site_number(writer, site, shape, NULL);
+    begin_aside(writer);
+    /* A site apart from that of the same request's blocks, which may have lost its details. */
+    uint64_t hash = hash_key(hash_pair(site_hash(site, shape), TRACE_FAILED));
+    const struct map_entry *entry = map_find(&writer->site_numbers, hash);
+    uint32_t number = entry ? entry->value : add_site(writer, site, shape, hash, true);
     if (number == NO_SITE)
         return;
-    events_record(writer, moment, TRACE_FAILED, FIELDS(number));
+    write_record(writer, moment, TRACE_FAILED, FIELDS(number));
     /* A caching allocator that is refused a segment has not failed yet. */
-    if (site->layer != TRACE_LAYER_TORCH_SEGMENT ||
-        !events_have_seen(writer, TRACE_LAYER_TORCH_TENSOR))
+    if (!is_cached_segment(writer, site))
         keep_epoch(writer, KEEP_FAILURE);
 }
 
@@ -292,14 +346,14 @@ void events_settings(struct event_writer *writer, const struct moment *moment, u
 {
     begin_event(writer);
     writer->settings = text;
-    events_record(writer, moment, TRACE_SETTINGS, FIELDS(text));
+    write_record(writer, moment, TRACE_SETTINGS, FIELDS(text));
 }
 
 void events_mark(struct event_writer *writer, const struct moment *moment, uint32_t stack,
                  uint32_t text)
 {
     begin_event(writer);
-    events_record(writer, moment, TRACE_MARK, FIELDS(stack, text));
+    write_record(writer, moment, TRACE_MARK, FIELDS(stack_in_file(stack), text));
 }
 
 const struct known_site *events_find(const struct event_writer *writer, enum address_space space,

@@ -41,6 +41,7 @@ static inline uint64_t place_key(enum address_space space, uint64_t address)
 struct known_site {
     struct site site;
     uint64_t hash, requested;
+    struct site_details *details; /* its own; NULL while the definitions have room */
     uint32_t shape;
 };
 
@@ -86,6 +87,8 @@ struct event_writer {
     uint32_t site_capacity, serial_capacity;
     uint32_t table_limit; /* of places and of sites, until a key frame clears them out */
     uint32_t key_frame_chunks;
+    /* Bytes of details: those that the last key frame kept, and those since. */
+    uint64_t kept_details, new_details;
     uint32_t settings, layers_seen;
     struct map stream_numbers;
     struct epoch *kept[KEEP_COUNT];

@@ -1,6 +1,7 @@
 #include "preload/output/key_frame.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "preload/base/status.h"
 
@@ -28,6 +29,17 @@ static uint32_t stream_number(struct event_writer *writer, const void *stream)
     return entry ? entry->value : TRACE_MAX_STREAMS - 1;
 }
 
+static void write_details(struct sink *sink, const struct site_details *details)
+{
+    for (const uint8_t *at = details->records; at < details->records + details->size;) {
+        uint16_t size = 0;
+        memcpy(&size, at, sizeof size);
+        at += sizeof size;
+        sink_commit(sink, mempcpy(sink_reserve(sink, size), at, size));
+        at += size;
+    }
+}
+
 uint32_t site_add(struct event_writer *writer, const struct known_site *known)
 {
     uint32_t number = writer->site_numbers.count;
@@ -42,6 +54,7 @@ uint32_t site_add(struct event_writer *writer, const struct known_site *known)
     }
     if (number == writer->site_capacity || !map_add(&writer->site_numbers, known->hash, number)) {
         tracing_fail_for_memory();
+        free(known->details);
         return NO_SITE;
     }
     writer->sites[number] = *known;
@@ -49,6 +62,8 @@ uint32_t site_add(struct event_writer *writer, const struct known_site *known)
     writer->is_key_frame_due |= number >= writer->table_limit;
     const struct site *site = &known->site;
     uint32_t stream = stream_number(writer, site->stream);
+    if (known->details)
+        write_details(&writer->sink, known->details);
     sink_record(&writer->sink, TRACE_SITE,
                 FIELDS(site->layer, site->memory, site->grad, site->bytes, site->stack,
                        known->shape, stream, site->pool));
@@ -85,13 +100,22 @@ static struct kept *gather_kept(const struct event_writer *writer, uint32_t *cou
     return kept;
 }
 
+static uint32_t keep_site(struct event_writer *writer, struct known_site *old)
+{
+    const struct map_entry *entry = map_find(&writer->site_numbers, old->hash);
+    if (entry)
+        return entry->value;
+    writer->kept_details += old->details ? old->details->size : 0;
+    uint32_t number = site_add(writer, old);
+    old->details = NULL;
+    return number;
+}
+
 static bool write_kept(struct event_writer *writer, const struct kept *kept,
-                       const struct known_site *old_sites)
+                       struct known_site *old_sites)
 {
     uint32_t number = writer->places.count;
-    const struct known_site *known = &old_sites[kept->extra >> PLACE_STATE_BITS];
-    const struct map_entry *entry = map_find(&writer->site_numbers, known->hash);
-    uint32_t site = entry ? entry->value : site_add(writer, known);
+    uint32_t site = keep_site(writer, &old_sites[kept->extra >> PLACE_STATE_BITS]);
     struct map_entry *place = site == NO_SITE ? NULL : map_add(&writer->places, kept->key, number);
     if (!place)
         return tracing_fail_for_memory();
@@ -130,6 +154,8 @@ void key_frame_write(struct event_writer *writer)
         return;
     }
     struct known_site *old_sites = writer->sites;
+    uint32_t old_count = writer->site_numbers.count;
+    writer->kept_details = writer->new_details = 0;
     writer->sites = NULL;
     writer->site_capacity = 0;
     map_deinit(&writer->site_numbers);
@@ -149,6 +175,8 @@ void key_frame_write(struct event_writer *writer)
     if (written == count)
         sink_record(&writer->sink, TRACE_KEY_FRAME_END, NULL, 0);
     writer->key_frame_chunks = writer->sink.chunks_in_epoch - chunks_before;
+    for (uint32_t i = 0; i < old_count; i++)
+        free(old_sites[i].details);
     free(old_sites);
     free(kept);
 }

@@ -23,7 +23,7 @@ static inline uint32_t place_site(const struct map_entry *place)
 
 /* Stores the one or two fields that tell an address, and returns how many. */
 size_t address_fields(struct event_writer *writer, uint64_t address, uint64_t *fields);
-/* Gives a site the next number, and writes it. NO_SITE on failure. */
+/* Gives a site the next number, takes over its details, and writes it. NO_SITE on failure. */
 uint32_t site_add(struct event_writer *writer, const struct known_site *site);
 
 /* Writes the whole live state, and numbers places and sites afresh without the unused ones. */

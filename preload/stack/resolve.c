@@ -13,7 +13,7 @@
 struct stack_scratch {
     union {
         struct {
-            struct python_frame frames[MAX_PYTHON_FRAMES];
+            struct python_frame frames[MAX_PYTHON_FRAMES + 1];
             struct python_place place;
         } python;
         struct {
@@ -38,7 +38,13 @@ uint32_t resolve_python(struct stack_cache *cache, uint32_t caller)
     if (!scratch)
         return caller;
     struct python_place *place = &scratch->python.place;
-    for (size_t i = python_frames(scratch->python.frames, MAX_PYTHON_FRAMES); i-- > 0;) {
+    size_t count = python_frames(scratch->python.frames, MAX_PYTHON_FRAMES + 1);
+    if (count > MAX_PYTHON_FRAMES) {
+        count = MAX_PYTHON_FRAMES;
+        caller = define_stack(caller,
+                              define_python_frame(TRACE_CUT_MARK, TRACE_CUT_MARK, 0, NULL, NULL));
+    }
+    for (size_t i = count; i-- > 0;) {
         python_watch(&scratch->python.frames[i]);
         if (python_describe(&scratch->python.frames[i], place))
             caller =
@@ -83,6 +89,8 @@ struct resolved_stack resolve_native(struct stack_cache *cache, const uintptr_t 
     struct address_range stop = has_python ? scratch->interpreter : (struct address_range){0};
     struct native_frame *frames = scratch->native.frames;
     size_t count = unwind(frames, MAX_NATIVE_FRAMES, stop);
+    if (count == MAX_NATIVE_FRAMES && !range_has(stop, frames[count - 1].ip))
+        resolved.stack.number = define_stack(caller, define_native_frame(TRACE_CUT_MARK, NULL, 0));
     while (count > 1 && frames[1].sp <= (uintptr_t)origin)
         frames++, count--;
     resolved.checks = scratch->native.checks;

@@ -4,7 +4,7 @@
 #include "preload/stack/slots.h"
 #include "preload/stack/stacks.h"
 
-/* Deeper stacks lose their outer frames. */
+/* Deeper stacks have TRACE_CUT_MARK for their outer frames. */
 #define MAX_PYTHON_FRAMES 1024
 #define MAX_NATIVE_FRAMES 256
 

@@ -48,7 +48,7 @@ static inline uint32_t python_stack(struct stack_cache *cache, uint64_t hash, ui
 {
     if (!hash)
         return caller;
-    unsigned generation = python_generation();
+    unsigned generation = python_generation() + ACQUIRE(overflow_generation);
     if (UNLIKELY(generation != cache->python_generation)) {
         map_deinit(&cache->python);
         cache->python_generation = generation;
@@ -155,11 +155,11 @@ capture_unforeseen(struct stack_cache *cache, const uintptr_t *origin, uint32_t 
 struct captured_stack stack_capture(struct stack_cache *cache, const uintptr_t *origin,
                                     uint32_t caller)
 {
-    unsigned unloads = unload_count();
-    if (UNLIKELY(unloads != cache->unloads)) {
+    unsigned generation = unload_count() + ACQUIRE(overflow_generation);
+    if (UNLIKELY(generation != cache->native_generation)) {
         forget_native(cache);
         map_deinit(&cache->frames);
-        cache->unloads = unloads;
+        cache->native_generation = generation;
     }
     uint64_t python_hash = python_frames_hash();
     uint64_t python_key =

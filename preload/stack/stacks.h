@@ -15,7 +15,7 @@ struct stack_cache {
     struct native_record *previous; /* of the last capture, or NULL */
     uint64_t *records;
     uint32_t records_used;
-    unsigned python_generation, unloads;
+    unsigned python_generation, native_generation;
     struct map frames; /* of native addresses */
     struct stack_scratch *scratch;
 };

@@ -7,7 +7,6 @@
 #include "report/base/size.h"
 #include "report/cli/progress_bar.h"
 #include "report/cli/terminal.h"
-#include "report/read/trace/recent.h"
 #include "report/view/text_watch.h"
 
 #define SHORTEST_PAUSE 0.5
@@ -49,10 +48,9 @@ static bool look_at(struct follower *follower, const char *argument, struct erro
             follower->absent = follower->absent ?: xstrdup(*path);
             continue;
         }
-        struct source *source = source_open(*path, error);
+        struct source *source = source_open_recent(*path, RECENT_BYTES, error);
         readable &= source != NULL;
         if (source && (!options->one_rank || source->run.rank == options->rank)) {
-            trace_keep_recent(source, RECENT_BYTES);
             watch_add(&follower->watch, source, &options->request);
         } else {
             source_close(source);

@@ -11,7 +11,7 @@ static enum glance glance_at(const char *path, const struct options *options)
 {
     struct error error;
     /* A pipe can be read only once. */
-    struct source *source = is_recording(path) ? source_open(path, &error) : NULL;
+    struct source *source = is_recording(path) ? source_open_recent(path, 0, &error) : NULL;
     if (!source)
         return GLANCE_UNREADABLE;
     bool wanted = !options->one_rank || source->run.rank == options->rank;

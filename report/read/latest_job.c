@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "report/read/trace/recent.h"
 #include "report/read/trace/trace.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -61,10 +60,9 @@ static bool read_file(struct file *file, const char *path)
 static uint64_t last_event_ns(const char *path)
 {
     struct error error;
-    struct source *source = source_open(path, &error);
+    struct source *source = source_open_recent(path, 0, &error);
     if (!source)
         return 0;
-    trace_keep_recent(source, 0);
     uint64_t last = 0;
     for (size_t device = 0; device < source->devices.count; device++) {
         void *reading = source->format->start(source, device);

@@ -75,7 +75,13 @@ static bool open_file(struct source *source, struct error *error)
 
 struct source *source_open(const char *path, struct error *error)
 {
+    return source_open_recent(path, UINT64_MAX, error);
+}
+
+struct source *source_open_recent(const char *path, uint64_t bytes, struct error *error)
+{
     struct source *source = xcalloc(1, sizeof *source);
+    source->recent_bytes = bytes;
     catalog_init(&source->catalog);
     const char *unknown = catalog_keep(&source->catalog, "");
     source->run = (struct run_info){

@@ -53,6 +53,7 @@ struct source {
     const struct source_format *format;
     void *state; /* the format's own */
     int descriptor;
+    uint64_t recent_bytes; /* as source_open_recent() got it */
 };
 
 /* A format checks its input: every number in an event is in the catalog, every free has its
@@ -84,4 +85,7 @@ static inline bool is_standard_input(const char *path)
 
 /* Returns NULL, with a message that names the file and the cause, for an unreadable input. */
 struct source *source_open(const char *path, struct error *error);
+/* The same for a quick look: of a trace, only the start and at least its last `bytes` for each
+ * device, with a gap between them. */
+struct source *source_open_recent(const char *path, uint64_t bytes, struct error *error);
 void source_close(struct source *source);

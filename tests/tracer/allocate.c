@@ -235,6 +235,9 @@ int main(int count, char **arguments)
             event(0, 0x40000000, -number);
         } else if (IS("fail")) {
             report_failure(number, devices[0].allocated, 0, CUDA(0));
+        } else if (IS("failures")) {
+            while (number--)
+                report_failure(BLOCK, devices[0].allocated, 0, CUDA(0));
         } else if (IS("count-in")) {
             event_count = mmap(NULL, sizeof(long), PROT_WRITE, MAP_SHARED, open(text, O_RDWR), 0);
         } else if (IS("frames")) {

@@ -10,7 +10,9 @@ from tracer.events import read_events
 
 CHUNK = 1 << 16
 TEXT, PYTHON_FRAME, NATIVE_FRAME, STACK, SHAPE, _, NOTE, _, LAYER_SEEN = range(1, 10)
+OVERFLOWED = 10
 SITE = 1
+SITE_STACK, SITE_FRAME, SITE_PYTHON_FRAME, SITE_NATIVE_FRAME, SITE_SHAPE = range(16, 21)
 
 
 def varints(*values):
@@ -82,6 +84,42 @@ def test_damage_ends_the_events_and_is_reported(build, write, damage):
     report = build.report(path)
     assert (report["cut"], report["complete"]) == (True, False)
     assert report["devices"][0]["allocations"] == 1
+
+
+def test_details_overrule_the_next_site_only(build, write):
+    details = (
+        record(SITE_STACK, 0)
+        + record(SITE_PYTHON_FRAME, varints(7) + b"step\0train.py\0\0\0")
+        + record(SITE_FRAME, 1)
+        + record(SITE_NATIVE_FRAME, varints(255) + b"\0libx.so\0")
+        + record(SITE_SHAPE, 24, 13, 3, 2, 3)
+    )
+    events = details + A_SITE + ALLOC + FREE + A_SITE + varints(3, 1, 0)
+    path = write(trace(native_stack(b"f") + SEEN + record(OVERFLOWED, b""), events))
+    first, second = read_events(build, path, "alloc")
+    assert [(frame.function, frame.line) for frame in first.frames] == [
+        ("step", 7),
+        ("f", 0),
+        ("+0xff", 0),
+    ]
+    assert (first.dims, first.dtype, second.native, second.dims) == ([2, 3], "fp32", ["f"], None)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        record(SITE_STACK, 9),
+        record(SITE_FRAME, 9),
+        record(SITE_PYTHON_FRAME, b"\1no end"),
+        record(SITE_SHAPE, 0, 0, 99),
+        record(SITE_FRAME, 1) * 4097,
+    ],
+    ids=range(5),
+)
+def test_damaged_details_end_the_events(build, write, damage):
+    events = A_SITE + ALLOC + FREE + damage + A_SITE + varints(3, 1, 0)
+    report = build.report(write(trace(native_stack(b"f") + SEEN + record(OVERFLOWED, b""), events)))
+    assert (report["cut"], report["devices"][0]["allocations"]) == (True, 1)
 
 
 def limit_memory_and_time():

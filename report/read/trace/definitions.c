@@ -78,7 +78,7 @@ static void read_native_frame(struct definer *definer, struct cursor *fields)
         AUTO_FREE char *name = readable_symbol(catalog->texts.items[symbol]);
         *readable = catalog_keep(catalog, name);
     }
-    AUTO_FREE char *unnamed = symbol ? NULL : xasprintf("+0x%" PRIx64, offset);
+    AUTO_FREE char *unnamed = symbol ? NULL : unnamed_symbol(offset);
     frame.function = symbol ? *readable : unnamed;
     add_frame(definer, fields, frame);
 }
@@ -99,23 +99,29 @@ static void read_stack(struct definer *definer, struct cursor *fields)
                catalog_add_stack(&definer->source->catalog, trace->stacks.items[caller], frame));
 }
 
-static void read_shape(struct definer *definer, struct cursor *fields)
+uint32_t field_shape(struct cursor *fields, struct catalog *catalog)
 {
     uint64_t dims[TRACE_MAX_RANK];
     struct shape shape = {.requested = field_below(fields, TRACE_MAX_BLOCK + 1), .dims = dims};
     uint64_t dtype = cursor_varint(fields);
     shape.dtype = dtype < DTYPE_COUNT ? (enum dtype)dtype : DTYPE_UNKNOWN;
-    uint64_t stored_rank = cursor_varint(fields);
-    check_limit(definer, stored_rank ? stored_rank - 1 : 0, TRACE_MAX_RANK,
-                "dimensions in a shape");
-    if (definer->is_refused)
-        return;
-    shape.rank = (int)stored_rank - 1;
+    shape.rank = (int)field_below(fields, TRACE_MAX_RANK + 2) - 1;
     for (int i = 0; i < shape.rank; i++)
         dims[i] = cursor_varint(fields);
+    return fields->failed ? 0 : catalog_add_shape(catalog, shape);
+}
+
+static void read_shape(struct definer *definer, struct cursor *fields)
+{
+    struct cursor ahead = *fields;
+    cursor_varint(&ahead);
+    cursor_varint(&ahead);
+    uint64_t stored_rank = cursor_varint(&ahead);
+    check_limit(definer, stored_rank ? stored_rank - 1 : 0, TRACE_MAX_RANK,
+                "dimensions in a shape");
+    uint32_t shape = field_shape(fields, &definer->source->catalog);
     if (!fields->failed)
-        add_number(definer, &definer->trace->shapes,
-                   catalog_add_shape(&definer->source->catalog, shape));
+        add_number(definer, &definer->trace->shapes, shape);
 }
 
 static void read_fact(struct definer *definer, struct cursor *fields)
@@ -165,6 +171,12 @@ static void read_layer_seen(struct definer *definer, struct cursor *fields)
         definer->trace->devices[index].layers |= 1U << layer;
 }
 
+static void read_overflowed(struct definer *definer, struct cursor *fields)
+{
+    (void)fields;
+    definer->trace->has_site_details = true;
+}
+
 static void (*const readers[])(struct definer *definer, struct cursor *fields) = {
     [TRACE_TEXT] = read_text,
     [TRACE_PYTHON_FRAME] = read_python_frame,
@@ -175,6 +187,7 @@ static void (*const readers[])(struct definer *definer, struct cursor *fields) =
     [TRACE_NOTE] = read_note,
     [TRACE_DEVICE] = read_device,
     [TRACE_LAYER_SEEN] = read_layer_seen,
+    [TRACE_OVERFLOWED] = read_overflowed,
 };
 
 static bool read_records(struct definer *definer, struct cursor *records)

@@ -50,6 +50,8 @@ static bool read_tables(struct reading *reading, struct tables *tables, uint64_t
             read_site(reading, tables, &fields);
         else if (head == TRACE_KEPT << TRACE_FORM_BITS)
             read_kept(reading, tables, &fields, allocations);
+        else if (is_site_detail(head >> TRACE_FORM_BITS))
+            read_site_detail(reading, head >> TRACE_FORM_BITS, &fields);
         if (fields.failed || !head || head % (1 << TRACE_FORM_BITS) != TRACE_FORM_TYPED)
             return false;
         if (head == TRACE_KEY_FRAME_END << TRACE_FORM_BITS)

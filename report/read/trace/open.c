@@ -101,6 +101,9 @@ static bool open_trace(struct source *source, uint64_t size, struct error *error
         return false;
     list_devices(source);
     describe_run(source);
+    chunks_keep_recent(source);
+    if (trace->has_site_details)
+        site_details_learn(source);
     return true;
 }
 
@@ -109,6 +112,8 @@ static void close_trace(struct source *source)
     struct trace *trace = source->state;
     for (size_t stream = 0; stream < COUNT_OF(trace->streams); stream++)
         ARRAY_FREE(&trace->streams[stream]);
+    for (size_t device = 0; device < COUNT_OF(trace->devices); device++)
+        ARRAY_FREE(&trace->devices[device].details.sites);
     if (trace->copy)
         fclose(trace->copy);
     ARRAY_FREE(&trace->texts);

@@ -28,7 +28,7 @@ static void assign_roles(struct reading *reading)
 
 void *reading_start(struct source *source, size_t device)
 {
-    const struct trace *trace = source->state;
+    struct trace *trace = source->state;
     const struct device_info *info = &source->devices.items[device];
     chunks_secure(source, info->index);
     struct reading *reading = xcalloc(1, sizeof *reading);
@@ -39,6 +39,7 @@ void *reading_start(struct source *source, size_t device)
         .chunks = &trace->streams[TRACE_STREAM_OF_DEVICE(info->index)],
         .buffer = xcalloc(1, trace->header.chunk_size),
         .level = info->level,
+        .details = &trace->devices[info->index].details,
     };
     reading->records = cursor_over(reading->buffer, 0);
     assign_roles(reading);

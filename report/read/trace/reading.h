@@ -74,6 +74,14 @@ struct reading {
     enum role roles[TRACE_LAYER_COUNT];
     enum level level;
     bool has_ended, is_after_gap;
+
+    struct device_details *details;
+    uint64_t details_taken, detail_records;
+    bool has_details; /* for the next site */
+    /* Only site_details_learn() has use for the rest. */
+    bool is_learning;
+    struct site_details next_details;
+    uint32_t details_depth;
 };
 
 void *reading_start(struct source *source, size_t device);
@@ -89,6 +97,13 @@ uint64_t read_address(struct reading *reading, struct cursor *cursor);
 void read_typed_record(struct reading *reading, uint64_t type, struct cursor *fields);
 void read_site(struct reading *reading, struct tables *tables, struct cursor *fields);
 void read_key_frame(struct reading *reading, struct cursor *fields);
+void read_site_detail(struct reading *reading, uint64_t type, struct cursor *fields);
+void take_site_details(struct reading *reading, struct read_site *site, struct cursor *fields);
+
+static inline bool is_site_detail(uint64_t type)
+{
+    return type >= TRACE_SITE_STACK && type <= TRACE_SITE_SHAPE;
+}
 
 /* Each adds to the queue. `flags` are the event's, but for those that the site gives. */
 struct event *queue_event(struct reading *reading, enum event_kind kind, uint8_t flags);

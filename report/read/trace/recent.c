@@ -1,5 +1,4 @@
-#include "report/read/trace/recent.h"
-
+/* Leaves out the middle of a long run, for a quick look. */
 #include <string.h>
 
 #include "report/read/trace/trace.h"
@@ -28,11 +27,11 @@ static void drop_middle(chunk_list *chunks, uint64_t bytes)
     chunks->count -= recent - middle;
 }
 
-void trace_keep_recent(struct source *source, uint64_t bytes)
+void chunks_keep_recent(struct source *source)
 {
-    if (source->format != &trace_format)
+    if (source->recent_bytes == UINT64_MAX)
         return;
     struct trace *trace = source->state;
     ARRAY_FOREACH (device, &source->devices)
-        drop_middle(&trace->streams[TRACE_STREAM_OF_DEVICE(device->index)], bytes);
+        drop_middle(&trace->streams[TRACE_STREAM_OF_DEVICE(device->index)], source->recent_bytes);
 }

@@ -20,6 +20,8 @@ void read_site(struct reading *reading, struct tables *tables, struct cursor *fi
     site.stream = (uint32_t)field_below(fields, TRACE_MAX_STREAMS);
     site.pool = (uint16_t)field_below(fields, TRACE_MAX_STREAMS);
     fields->failed |= tables->sites.count >= TRACE_MAX_PLACES;
+    if (reading->has_details)
+        take_site_details(reading, &site, fields);
     /* A page of an expandable segment has the shape of the larger tensor that it was mapped for. */
     if (reading->source->catalog.shapes.items[site.shape].requested > site.bytes)
         site.shape = 0;
@@ -175,4 +177,6 @@ void read_typed_record(struct reading *reading, uint64_t type, struct cursor *fi
 {
     if (type < COUNT_OF(readers))
         readers[type](reading, fields);
+    else if (is_site_detail(type))
+        read_site_detail(reading, type, fields);
 }

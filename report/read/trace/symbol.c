@@ -1,5 +1,6 @@
 /* Mangled C++ names, made readable. */
 #include <ctype.h>
+#include <inttypes.h>
 #include <setjmp.h>
 #include <string.h>
 
@@ -84,4 +85,9 @@ char *readable_symbol(const char *symbol)
     if (name && strlen(name) > LONGEST_WITH_ARGUMENTS)
         drop_template_arguments(name);
     return name ?: xstrdup(symbol);
+}
+
+char *unnamed_symbol(uint64_t offset)
+{
+    return xasprintf("+0x%" PRIx64, offset);
 }

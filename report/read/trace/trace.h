@@ -20,6 +20,16 @@ typedef ARRAY(struct chunk) chunk_list;
 /* From the file's numbers to the catalog's. */
 typedef ARRAY(uint32_t) number_list;
 
+/* The catalog's numbers of what a site spells out; 0 where it does not. */
+struct site_details {
+    uint32_t stack, shape;
+};
+
+struct device_details {
+    ARRAY(struct site_details) sites; /* of those that have any, in order */
+    uint64_t good_records;            /* before the first that is damaged */
+};
+
 struct trace {
     struct trace_header header;
     chunk_list streams[TRACE_STREAM_OF_DEVICE(TRACE_MAX_DEVICES)]; /* by rising sequence */
@@ -28,8 +38,10 @@ struct trace {
         struct device_info info;
         unsigned layers; /* a bit for each that it has */
         bool is_secured;
+        struct device_details details;
     } devices[TRACE_MAX_DEVICES];
     bool has_torch; /* on any device */
+    bool has_site_details;
     bool may_change;
     FILE *copy; /* of chunks that a running job may reuse; or NULL */
 };
@@ -40,6 +52,8 @@ bool trace_is_locked(int descriptor);
 
 /* Fills `streams` as they stood at one moment, even while the file is written. Sets `run.cut`. */
 void chunks_list(struct source *source);
+/* Leaves, of each device, the start and at least the last `source->recent_bytes`. */
+void chunks_keep_recent(struct source *source);
 /* Makes sure that every reading of a device's chunks finds the same, by copying them if a running
  * job might reuse them. Those that it has reused already leave the list. */
 void chunks_secure(struct source *source, int device_index);
@@ -70,9 +84,17 @@ static inline uint32_t field_number(struct cursor *fields, const number_list *nu
     return numbers->items[field_below(fields, numbers->count)];
 }
 
+/* Adds it to the catalog. */
+uint32_t field_shape(struct cursor *fields, struct catalog *catalog);
+
 /* Fills the catalog, the run's facts and the devices' descriptions. Damage ends the definitions and
  * sets `run.cut`; false is for a file that passes a limit. */
 bool definitions_read(struct source *source, struct error *error);
 
+/* Completes the catalog, by a reading of each device. */
+void site_details_learn(struct source *source);
+
 /* A function's name as people write it, without its parameters. The caller frees it. */
 char *readable_symbol(const char *symbol);
+/* The same for a function that has only its offset in the module. */
+char *unnamed_symbol(uint64_t offset);
