@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "preload/base/lock.h"
+#include "preload/base/secrets.h"
+#include "preload/base/shell.h"
 #include "preload/output/definitions.h"
 #include "preload/output/identity.h"
 #include "preload/output/sink.h"
@@ -14,7 +16,8 @@
 #include "preload/record.h"
 
 #define MAX_NOTES 64
-#define PLAIN_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_"
+/* More than a trace keeps, so that the cut does not part a secret from what gives it away. */
+#define COMMAND_BYTES (4 * (size_t)TRACE_MAX_TEXT)
 
 static struct lock lock;
 static bool is_writing;
@@ -92,29 +95,22 @@ void record_device(int index, const struct device_description *description)
     write_device(index);
 }
 
-void append_shell_word(char *text, size_t size, const char *word)
-{
-    const char *quote = *word && !word[strspn(word, PLAIN_LETTERS)] ? "" : "'";
-    size_t length = strlen(text);
-    length += (size_t)snprintf(text + length, size - length, "%s", quote);
-    for (; *word && length < size; word++)
-        length += (size_t)(*word == '\'' ? snprintf(text + length, size - length, "'\\''")
-                                         : snprintf(text + length, size - length, "%c", *word));
-    if (length < size)
-        snprintf(text + length, size - length, "%s", quote);
-}
-
 static void record_command(void)
 {
-    char words[TRACE_MAX_TEXT];
-    char command[TRACE_MAX_TEXT] = "";
-    size_t length = read_small_file("/proc/self/cmdline", words, sizeof words);
+    char *words = calloc(2, COMMAND_BYTES);
+    if (!words)
+        return;
+    char *command = words + COMMAND_BYTES;
+    size_t length = read_small_file("/proc/self/cmdline", words, COMMAND_BYTES);
     for (const char *word = words; word < words + length; word += strlen(word) + 1) {
         if (word > words)
-            strncat(command, " ", sizeof command - strlen(command) - 1);
-        append_shell_word(command, sizeof command, word);
+            strncat(command, " ", COMMAND_BYTES - strlen(command) - 1);
+        append_shell_word(command, COMMAND_BYTES, word);
     }
-    record_fact(TRACE_FACT_COMMAND, command);
+    char masked[TRACE_MAX_TEXT];
+    secrets_mask(command, masked, sizeof masked);
+    record_fact(TRACE_FACT_COMMAND, masked);
+    free(words);
 }
 
 static void record_process(void)

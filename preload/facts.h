@@ -2,11 +2,6 @@
  * is open, and a forked child's trace needs it too. record.h has the functions that add to it. */
 #pragma once
 
-#include <stddef.h>
-
 /* Adds what the process can tell of itself, and writes all facts from here on. */
 void facts_start_writing(void);
 void facts_stop_writing(void);
-
-/* Appends a word as a shell would need it typed, as far as it fits. */
-void append_shell_word(char *text, size_t size, const char *word);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "preload/base/shell.h"
 #include "preload/base/size.h"
 #include "preload/facts.h"
 #include "preload/output/epoch.h"

@@ -2,7 +2,7 @@
 REPORT_MAIN := $(wildcard report/cli/main.c)
 REPORT_SOURCES := $(filter-out $(REPORT_MAIN),$(wildcard report/*/*.c report/*/*/*.c))
 # The tracer's code that the report shares, compiled here without a library's flags.
-REPORT_SHARED := $(patsubst %,$(BUILD)/obj/report/shared/%.o,size)
+REPORT_SHARED := $(patsubst %,$(BUILD)/obj/report/shared/%.o,secret_names secrets shell size)
 REPORT_ARCHIVE := $(BUILD)/obj/libreport.a
 REPORT_LIBS := -l:libjansson.a -l:libiberty.a -lm -pthread
 

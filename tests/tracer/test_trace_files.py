@@ -140,3 +140,19 @@ def test_sizes_do_not_depend_on_the_programs_locale(traced, tmp_path_factory):
     subprocess.run(["localedef", "-i", "tr_TR", "-f", "ISO-8859-9", locales / "tr"], check=True)
     result = traced.do("locale tr pairs 200000", LOCPATH=locales, VRAMTRACE_MAX_SIZE="0.5MIB")
     assert re.fullmatch(r"vramtrace: wrote a trace of 0\.5 MiB\. .*\n", result.stderr)
+
+
+def test_a_secret_on_the_command_line_stays_out_of_the_trace(build, traced):
+    traced.do("pairs 1 say --hf-token=hunter2 say --max-tokens=512")
+    assert b"hunter2" not in (traced.folder / "trace.bin").read_bytes()
+    assert "--hf-token=REDACTED say --max-tokens=512" in str(
+        build.report(traced.folder / "trace.bin")
+    )
+
+
+def test_a_secret_in_an_older_trace_is_masked_on_reading(build, traced):
+    traced.do("pairs 1 say --hf-xxxxx=hunter2")
+    trace = traced.folder / "trace.bin"
+    trace.write_bytes(trace.read_bytes().replace(b"xxxxx", b"token"))
+    assert "--hf-token=REDACTED" in str(build.report(trace))
+    assert "hunter2" not in str(build.report(trace)) + build.text(trace)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "preload/base/secrets.h"
 #include "report/read/trace/trace.h"
 
 #define MAX_NOTES 256
@@ -138,6 +139,11 @@ static void read_fact(struct definer *definer, struct cursor *fields)
     };
     uint64_t fact = cursor_varint(fields);
     const char *text = field_text(definer, fields);
+    if (fact == TRACE_FACT_COMMAND) { /* an older tracer wrote it unmasked */
+        char masked[2 * TRACE_MAX_TEXT];
+        secrets_mask(text, masked, sizeof masked);
+        text = catalog_keep(&definer->source->catalog, masked);
+    }
     if (fact < TRACE_FACT_COUNT && !fields->failed)
         *facts[fact] = text;
 }
