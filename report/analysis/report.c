@@ -3,16 +3,16 @@
 #include <string.h>
 
 #include "report/analysis/advice/advice.h"
-#include "report/analysis/breakdown.h"
 #include "report/analysis/cache/cache.h"
-#include "report/analysis/cells.h"
 #include "report/analysis/device/device_memory.h"
-#include "report/analysis/explanation.h"
 #include "report/analysis/findings/findings.h"
-#include "report/analysis/summary.h"
+#include "report/analysis/findings/summary.h"
 #include "report/analysis/theory/theory.h"
-#include "report/analysis/timeline.h"
-#include "report/analysis/usage.h"
+#include "report/analysis/usage/breakdown.h"
+#include "report/analysis/usage/cells.h"
+#include "report/analysis/usage/explanation.h"
+#include "report/analysis/usage/timeline.h"
+#include "report/analysis/usage/usage.h"
 
 static const struct analysis *const analyses[] = {
     &usage_analysis,    &breakdown_analysis,     &timeline_analysis, &explanation_analysis,

@@ -1,7 +1,7 @@
 /* Everything that a view may show of one recorded process, and the analyses that fill it in. */
 #pragma once
 
-#include "report/analysis/finding.h"
+#include "report/analysis/core/finding.h"
 #include "report/model/model.h"
 
 struct report_request {

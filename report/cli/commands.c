@@ -8,9 +8,9 @@
 #include "report/cli/follow.h"
 #include "report/cli/load.h"
 #include "report/view/diff_views.h"
-#include "report/view/html.h"
-#include "report/view/json_fleet.h"
-#include "report/view/text_fleet.h"
+#include "report/view/json/fleet.h"
+#include "report/view/page/html.h"
+#include "report/view/text/fleet.h"
 
 struct session {
     const struct options *options;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "report/cli/estimate_options.h"
-#include "report/view/json_theory.h"
-#include "report/view/text_theory.h"
+#include "report/view/json/theory.h"
+#include "report/view/text/theory.h"
 
 enum {
     OPTION_HELP = 'h',

@@ -4,7 +4,7 @@
 
 #include <getopt.h>
 
-#include "report/analysis/theory/job.h"
+#include "report/analysis/formula/job.h"
 
 #define JOB_OPTION_COUNT 20
 /* getopt_long() returns this, plus the flag's place in the list. */

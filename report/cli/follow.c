@@ -7,7 +7,7 @@
 #include "report/base/size.h"
 #include "report/cli/progress_bar.h"
 #include "report/cli/terminal.h"
-#include "report/view/text_watch.h"
+#include "report/view/text/job_status.h"
 
 #define SHORTEST_PAUSE 0.5
 /* Pauses last this many times as long as a look, which leaves the CPU to the job. */
@@ -20,7 +20,7 @@
 
 struct follower {
     const struct options *options;
-    struct watch watch;
+    struct job_status job;
     bool on_screen;
     char *absent; /* a path that is not there yet, or NULL */
     size_t leftovers;
@@ -51,7 +51,7 @@ static bool look_at(struct follower *follower, const char *argument, struct erro
         struct source *source = source_open_recent(*path, RECENT_BYTES, error);
         readable &= source != NULL;
         if (source && (!options->one_rank || source->run.rank == options->rank)) {
-            watch_add(&follower->watch, source, &options->request);
+            job_status_add(&follower->job, source, &options->request);
         } else {
             source_close(source);
         }
@@ -66,7 +66,7 @@ static void look(struct follower *follower, struct error *error)
     free(follower->absent);
     follower->absent = NULL;
     follower->leftovers = 0;
-    watch_begin(&follower->watch);
+    job_status_begin(&follower->job);
     bool readable = true;
     ARRAY_FOREACH (argument, &follower->options->traces)
         readable &= look_at(follower, *argument, error);
@@ -85,8 +85,8 @@ static void draw(const struct follower *follower)
     struct screen screen = screen_on(stdout);
     screen.width = terminal_size().columns;
     screen.out = xopen_memstream(&text, &size);
-    if (follower->watch.fullest)
-        text_watch(&screen, &follower->watch);
+    if (follower->job.fullest)
+        text_job_status(&screen, &follower->job);
     else
         text_waiting(&screen, follower);
     if (follower->leftovers)
@@ -100,8 +100,8 @@ static void draw(const struct follower *follower)
 static void log_line(struct follower *follower)
 {
     struct screen screen = {.out = stderr, .width = INT32_MAX};
-    if (follower->watch.fullest && monotonic_seconds() >= follower->next_log_line) {
-        text_watch_line(&screen, &follower->watch);
+    if (follower->job.fullest && monotonic_seconds() >= follower->next_log_line) {
+        text_job_status_line(&screen, &follower->job);
         follower->next_log_line = monotonic_seconds() + SECONDS_PER_LOG_LINE;
     } else if (follower->next_log_line < 0) {
         text_waiting(&screen, follower);
@@ -126,7 +126,7 @@ static bool show_until(struct follower *follower, double deadline)
 bool follow(const struct options *options, struct error *error)
 {
     struct follower follower = {.options = options, .next_log_line = -1};
-    const struct watch *watch = &follower.watch;
+    const struct job_status *job = &follower.job;
     follower.on_screen = terminal_enter();
     bool hopeless = false;
     for (;;) {
@@ -134,13 +134,13 @@ bool follow(const struct options *options, struct error *error)
         look(&follower, error);
         double now = monotonic_seconds();
         bool settled = !follower.failed_looks || follower.failed_looks >= MOST_FAILED_LOOKS;
-        hopeless = follower.failed_looks && settled && !watch->running && !watch->ended;
-        if (hopeless || (watch->ended && !watch->running && settled) ||
+        hopeless = follower.failed_looks && settled && !job->running && !job->ended;
+        if (hopeless || (job->ended && !job->running && settled) ||
             !show_until(&follower, now + fmax(SHORTEST_PAUSE, PAUSE_PER_LOOK * (now - start))))
             break;
     }
     terminal_leave();
-    watch_deinit(&follower.watch);
+    job_status_deinit(&follower.job);
     free(follower.absent);
     return !hopeless;
 }

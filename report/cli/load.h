@@ -1,7 +1,7 @@
 /* Reads the traces of one job into a fleet, one after the other. */
 #pragma once
 
-#include "report/analysis/fleet.h"
+#include "report/analysis/runs/fleet.h"
 #include "report/cli/options.h"
 #include "report/cli/progress_bar.h"
 #include "report/read/folder.h"

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
+#include "report/analysis/formula/job.h"
 #include "report/analysis/report.h"
-#include "report/analysis/theory/job.h"
-#include "report/view/export.h"
+#include "report/view/export/export.h"
 
 /* Texts point into argv. `request` points into the structure, which therefore must not move. */
 struct options {

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "report/view/screen.h"
+#include "report/view/text/screen.h"
 
 #define QUIET_SECONDS 0.5
 #define SECONDS_PER_DRAWING 0.1

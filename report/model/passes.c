@@ -9,7 +9,7 @@ static uint8_t *this_pass(struct survey *survey)
     return &survey->passes.items[survey->passes.count - 1];
 }
 
-void passes_add_founder(struct survey *survey, struct block *block)
+void passes_add_founder(struct survey *survey, struct surveyed_block *block)
 {
     if (block->place != PLACE_OUTSIDE || block->from_gap || block->founder)
         return;

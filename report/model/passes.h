@@ -3,7 +3,7 @@
 
 #include "report/model/outputs.h"
 
-struct block {
+struct surveyed_block {
     uint64_t allocation, bytes;
     uint32_t stack, shape;
     uint32_t pass, round, boundary, node; /* the counters at its birth */
@@ -14,10 +14,10 @@ struct block {
 };
 
 struct surveyor {
-    ARRAY(struct block) blocks;     /* by slot */
-    ARRAY(struct block) just_freed; /* since the last allocation */
-    uint32_t boundary;              /* passes that began or ended */
-    uint32_t node;                  /* allocations by autograd nodes */
+    ARRAY(struct surveyed_block) blocks;     /* by slot */
+    ARRAY(struct surveyed_block) just_freed; /* since the last allocation */
+    uint32_t boundary;                       /* passes that began or ended */
+    uint32_t node;                           /* allocations by autograd nodes */
     bool in_backward, backward_left, past_gap;
 
     bool loaded; /* by torch.load, since the last backward pass */
@@ -54,4 +54,4 @@ void passes_leave_backward(struct survey *survey);
 /* The pass under way will never finish. */
 void passes_interrupt(struct survey *survey, bool in_backward);
 /* Does nothing for a block that a pass made. */
-void passes_add_founder(struct survey *survey, struct block *block);
+void passes_add_founder(struct survey *survey, struct surveyed_block *block);

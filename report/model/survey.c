@@ -49,7 +49,7 @@ void survey_deinit(struct survey *survey)
     free(survey->stacks);
 }
 
-static void count_gradient(struct survey *survey, const struct block *block, int change)
+static void count_gradient(struct survey *survey, const struct surveyed_block *block, int change)
 {
     survey_form(survey, block->shape)->live_gradients += (uint32_t)change;
     survey->surveyor->live_gradients += (uint32_t)change;
@@ -80,8 +80,8 @@ static void see_allocation(struct survey *survey, const struct event *event)
     surveyor->last_slot = event->slot;
     surveyor->frees_since = 0;
 
-    struct block *block = ARRAY_AT(&surveyor->blocks, event->slot);
-    *block = (struct block){
+    struct surveyed_block *block = ARRAY_AT(&surveyor->blocks, event->slot);
+    *block = (struct surveyed_block){
         .allocation = allocation,
         .bytes = event->bytes,
         .stack = event->stack,
@@ -109,7 +109,8 @@ static void see_allocation(struct survey *survey, const struct event *event)
         facts->most_live = facts->live;
 }
 
-static enum fate fate_of(const struct survey *survey, const struct block *block, bool in_backward)
+static enum fate fate_of(const struct survey *survey, const struct surveyed_block *block,
+                         bool in_backward)
 {
     const struct surveyor *surveyor = survey->surveyor;
     uint32_t rounds = (uint32_t)survey->rounds.count - block->round;
@@ -130,9 +131,10 @@ static enum fate fate_of(const struct survey *survey, const struct block *block,
 }
 
 /* `p.data = p.data - step` frees the old weight just after it has made the new one. */
-static void find_heir(struct survey *survey, const struct block *block)
+static void find_heir(struct survey *survey, const struct surveyed_block *block)
 {
-    const struct block *heir = &survey->surveyor->blocks.items[survey->surveyor->last_slot];
+    const struct surveyed_block *heir =
+        &survey->surveyor->blocks.items[survey->surveyor->last_slot];
     struct stack_facts *facts = &survey->stacks[heir->stack];
     if (!heir->live || heir->place != PLACE_OUTSIDE ||
         survey_form(survey, heir->shape) != survey_form(survey, block->shape) ||
@@ -144,7 +146,7 @@ static void find_heir(struct survey *survey, const struct block *block)
         facts->replaces = block->founder;
 }
 
-static void record_fate(struct survey *survey, const struct block *block, enum fate fate)
+static void record_fate(struct survey *survey, const struct surveyed_block *block, enum fate fate)
 {
     *survey_note(survey, block->allocation) |= fate;
     struct form *form = survey_form(survey, block->shape);
@@ -176,7 +178,7 @@ static void record_fate(struct survey *survey, const struct block *block, enum f
 static void see_free(struct survey *survey, const struct event *event)
 {
     struct surveyor *surveyor = survey->surveyor;
-    struct block *block = ARRAY_AT(&surveyor->blocks, event->slot);
+    struct surveyed_block *block = ARRAY_AT(&surveyor->blocks, event->slot);
     bool in_backward = event->flags & EVENT_IN_BACKWARD;
     enum fate fate = event->flags & EVENT_RESTORED || block->from_gap
                          ? FATE_UNKNOWN
@@ -219,7 +221,7 @@ struct position survey_position(const struct survey *survey)
 }
 
 /* An orderly exit frees everything, so what went after the last allocation counts as kept. */
-static void keep_to_the_end(struct survey *survey, struct block *block)
+static void keep_to_the_end(struct survey *survey, struct surveyed_block *block)
 {
     uint8_t *note = survey_note(survey, block->allocation);
     if ((*note & NOTE_FATE) < FATE_LAST)

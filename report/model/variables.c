@@ -30,7 +30,7 @@ static const struct {
 };
 
 /* Times are counts of allocations. */
-struct block {
+struct surveyed_block {
     uint64_t born;
     uint32_t shape;
     uint8_t signs;
@@ -53,10 +53,10 @@ struct shape_state {
 struct search {
     struct variables *variables;
     uint64_t now, end;
-    uint8_t *signs;             /* by stack */
-    struct shape_state *shapes; /* by shape */
-    ARRAY(struct block) blocks; /* by slot */
-    ARRAY(uint32_t) newborn;    /* the slots of blocks made since a variable's making began */
+    uint8_t *signs;                      /* by stack */
+    struct shape_state *shapes;          /* by shape */
+    ARRAY(struct surveyed_block) blocks; /* by slot */
+    ARRAY(uint32_t) newborn; /* the slots of blocks made since a variable's making began */
 };
 
 #define ARRAY_REMOVE(array, index)                                                                 \
@@ -91,7 +91,7 @@ static void forget_unknown(struct shape_state *shape, uint64_t born)
     ARRAY_REMOVE(&shape->unknown, at);
 }
 
-static uint8_t first_verdict(const struct block *block)
+static uint8_t first_verdict(const struct surveyed_block *block)
 {
     return block->signs & SIGN_OPTIMIZER ? VERDICT_OPTIMIZER_KEEPS : VERDICT_MODEL_MAKING;
 }
@@ -100,7 +100,7 @@ static uint8_t first_verdict(const struct block *block)
 static void christen_newborn(struct search *search)
 {
     ARRAY_FOREACH (slot, &search->newborn) {
-        const struct block *block = &search->blocks.items[*slot];
+        const struct surveyed_block *block = &search->blocks.items[*slot];
         if (!block->is_live || *verdict_at(search, block->born))
             continue;
         struct shape_state *shape = &search->shapes[block->shape];
@@ -127,7 +127,7 @@ static void see_allocation(struct search *search, const struct event *event)
     else
         *ARRAY_PUSH(&search->newborn) = event->slot;
     *ARRAY_AT(&search->blocks, event->slot) =
-        (struct block){search->now, event->shape, signs, true};
+        (struct surveyed_block){search->now, event->shape, signs, true};
     *ARRAY_PUSH(&search->shapes[event->shape].unknown) = search->now++;
 }
 
@@ -144,7 +144,7 @@ static size_t first_unfillable(const struct shape_state *shape)
 
 /* A block that was there at the last allocation. The program may have ended on making variables. A
  * weight that was made from a ready tensor has no sign in its stack, but slots copy its shape. */
-static void see_survivor(struct search *search, const struct block *block)
+static void see_survivor(struct search *search, const struct surveyed_block *block)
 {
     struct shape_state *shape = &search->shapes[block->shape];
     uint64_t outlived = search->end - block->born - 1;
@@ -156,7 +156,7 @@ static void see_survivor(struct search *search, const struct block *block)
         *verdict_at(search, block->born) = VERDICT_HAS_GRADIENT;
 }
 
-static void see_death(struct search *search, struct block *block)
+static void see_death(struct search *search, struct surveyed_block *block)
 {
     struct shape_state *shape = &search->shapes[block->shape];
     uint8_t *verdict = verdict_at(search, block->born);

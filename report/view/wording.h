@@ -2,8 +2,8 @@
  * full expression, for printf's arguments. */
 #pragma once
 
-#include "report/analysis/live.h"
-#include "report/analysis/location.h"
+#include "report/analysis/core/location.h"
+#include "report/analysis/usage/live.h"
 
 struct phrase {
     char text[256];

@@ -1,7 +1,7 @@
 /* The parts of replay that exist for speed, each against the slow and obvious way. */
 #include "tests/unit/unit.h"
 
-#include "report/analysis/cache/replay.h"
+#include "report/analysis/replay/replay.h"
 
 static uint64_t random_below(uint64_t *seed, uint64_t limit)
 {
@@ -92,31 +92,31 @@ static struct request random_request(uint64_t *seed)
 static void a_reel_that_outgrows_memory_reads_back(void **state)
 {
     (void)state;
-    static struct reel reel;
+    static struct request_log log;
     static uint32_t buffer[CHUNK_MOST_WORDS];
-    reel.memory_used = REEL_MEMORY - MIB;
+    log.memory_used = LOG_MEMORY - MIB;
     uint64_t writing = 3, reading = 3, left = 300000;
     for (uint64_t i = 0; i < left; i++)
-        reel_write(&reel, random_request(&writing));
-    reel_finish(&reel);
-    assert_true(reel.file_size > MIB && reel.memory_used <= REEL_MEMORY);
-    ARRAY_FOREACH (chunk, &reel.order) {
-        const uint32_t *words = reel_chunk(&reel, *chunk, buffer);
-        for (const uint32_t *end = words + reel.chunks.items[*chunk].length; words < end; left--) {
+        request_log_write(&log, random_request(&writing));
+    request_log_finish(&log);
+    assert_true(log.file_size > MIB && log.memory_used <= LOG_MEMORY);
+    ARRAY_FOREACH (chunk, &log.order) {
+        const uint32_t *words = request_log_chunk(&log, *chunk, buffer);
+        for (const uint32_t *end = words + log.chunks.items[*chunk].length; words < end; left--) {
             struct request read, written = random_request(&reading);
-            words = reel_read(words, &read);
+            words = request_log_read(words, &read);
             assert_true(read.kind == written.kind && read.name == written.name &&
                         read.arena == written.arena && read.size == written.size &&
                         read.address == written.address);
         }
     }
     assert_int_equal(left, 0);
-    reel_deinit(&reel);
+    request_log_deinit(&log);
 }
 
 /* Steps that repeat, whose blocks outlive them. The leak, the larger step and the flush of the
  * cache each break a cycle. */
-static void write_loop(struct script *script, uint64_t seed, uint32_t length)
+static void write_loop(struct requests *requests, uint64_t seed, uint32_t length)
 {
     enum {
         NAMES = 40,
@@ -129,19 +129,20 @@ static void write_loop(struct script *script, uint64_t seed, uint32_t length)
         for (uint32_t i = 0; i < length; i++) {
             uint32_t name = (uint32_t)random_below(&sizes, NAMES);
             uint64_t size = scale * random_below(&sizes, UINT64_C(1024) << name % 18);
-            reel_write(&script->reel,
-                       (struct request){.kind = live[name] ? REQUEST_FREE : REQUEST_ALLOC,
-                                        .name = name,
-                                        .size = live[name] ? 0 : size});
+            request_log_write(&requests->log,
+                              (struct request){.kind = live[name] ? REQUEST_FREE : REQUEST_ALLOC,
+                                               .name = name,
+                                               .size = live[name] ? 0 : size});
             live[name] = !live[name];
         }
         if (step == steps / 4)
-            reel_write(&script->reel,
-                       (struct request){.kind = REQUEST_ALLOC, .name = NAMES, .size = 90 * MIB});
+            request_log_write(
+                &requests->log,
+                (struct request){.kind = REQUEST_ALLOC, .name = NAMES, .size = 90 * MIB});
         if (step == steps / 8)
-            reel_write(&script->reel, (struct request){.kind = REQUEST_EMPTY_CACHE});
+            request_log_write(&requests->log, (struct request){.kind = REQUEST_EMPTY_CACHE});
     }
-    script_finish(script);
+    requests_finish(requests);
 }
 
 static void skipping_repeats_changes_nothing(void **state)
@@ -151,18 +152,18 @@ static void skipping_repeats_changes_nothing(void **state)
         "", "expandable_segments:True", "max_split_size_mb:20",
         "garbage_collection_threshold:0.3,per_process_memory_fraction:0.9"};
     static const uint32_t lengths[] = {7, 500, 9000};
-    static struct script script;
+    static struct requests requests;
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-        script_init(&script, NULL, NULL, 0);
-        write_loop(&script, i, lengths[i]);
-        assert_true(script.reel.chunks.count < script.reel.order.count * 2 / 3);
+        requests_init(&requests, NULL, NULL, 0);
+        write_loop(&requests, i, lengths[i]);
+        assert_true(requests.log.chunks.count < requests.log.order.count * 2 / 3);
         for (size_t j = 0; j < COUNT_OF(texts); j++) {
             struct settings settings = settings_default();
             assert_true(settings_parse(&settings, texts[j], &(struct error){0}));
             struct replay_plan plan = {.settings = &settings, .device_bytes = 1500 * MIB};
-            struct replay_outcome fast = replay(&script, &plan);
+            struct replay_outcome fast = replay(&requests, &plan);
             plan.plays_repeats = true;
-            struct replay_outcome slow = replay(&script, &plan);
+            struct replay_outcome slow = replay(&requests, &plan);
             assert_int_equal(fast.stopped, slow.stopped);
             assert_int_equal(fast.peak_reserved, slow.peak_reserved);
             assert_int_equal(fast.allocations, slow.allocations);
@@ -170,7 +171,7 @@ static void skipping_repeats_changes_nothing(void **state)
             assert_int_equal(slow.chunks_skipped, 0);
             assert_true(j || fast.chunks_skipped);
         }
-        script_deinit(&script);
+        requests_deinit(&requests);
     }
 }
 

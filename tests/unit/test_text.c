@@ -6,7 +6,7 @@
 #include "report/base/memory.h"
 #include "report/base/size.h"
 #include "report/base/utf8.h"
-#include "report/view/screen.h"
+#include "report/view/text/screen.h"
 
 static void sizes_parse_as_people_type_them(void **state)
 {

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "report/analysis/report.h"
-#include "report/view/export.h"
-#include "report/view/json.h"
-#include "report/view/text.h"
+#include "report/view/export/export.h"
+#include "report/view/json/json.h"
+#include "report/view/text/text.h"
 
 /* Asking for a what-if replays the run dozens of times, so only some inputs do. */
 #define WHAT_IF_EVERY 8

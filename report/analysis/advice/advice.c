@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "report/analysis/advice/changes.h"
-#include "report/analysis/theory/state.h"
+#include "report/analysis/formula/state.h"
 
 #define DEFAULT_GPUS 8  /* one node */
 #define LEAST_SAVING 50 /* one part in this many of the peak */

@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "report/analysis/advice/units.h"
-#include "report/analysis/theory/state.h"
+#include "report/analysis/formula/state.h"
 
 /* A unit keeps its output for the next one, and makes all else again when its backward begins. */
 static void checkpoint_unit(struct plan *plan, const struct unit_run *unit,

@@ -1,8 +1,8 @@
 /* The sums of a memory map: what the reserved bytes are doing, and whose lines are behind them. */
 #pragma once
 
-#include "report/analysis/breakdown.h"
 #include "report/analysis/cache/map.h"
+#include "report/analysis/usage/breakdown.h"
 
 #define ACCOUNT_MOST_LINES 8
 

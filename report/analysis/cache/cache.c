@@ -19,9 +19,9 @@ struct cache_walk {
     struct device_report *device;
     struct cache_report *report;
     struct layout layout;
-    struct script script;
+    struct requests requests;
     struct symptoms symptoms;
-    struct outlook outlook;
+    struct recent_steps recent;
     struct place_in_run places[BOOKMARKS];
     uint64_t peak_reserved, peak_held;
 
@@ -41,13 +41,13 @@ static void *start(struct device_report *device)
     walk->device = device;
     walk->report = xcalloc(1, sizeof *walk->report);
     walk->symptoms.device = device;
-    walk->outlook.origins = device->origins;
+    walk->recent.origins = device->origins;
     walk->layout.ignores_segments = device->info->level == LEVEL_CUDA;
     if (device->model.steps && device->model.totals.end_event >= device->model.events)
         walk->first_late_step = device->model.steps - 1;
-    script_init(&walk->script, &walk->layout, device->catalog, device->info->total_bytes);
+    requests_init(&walk->requests, &walk->layout, device->catalog, device->info->total_bytes);
     if (device->info->level != LEVEL_PYTORCH)
-        walk->script.why_not = "it does not use PyTorch's caching allocator";
+        walk->requests.why_not = "it does not use PyTorch's caching allocator";
     return walk;
 }
 
@@ -76,7 +76,7 @@ static struct account account_at(struct cache_walk *walk, int bookmark)
                               .phase = place->phase};
     struct map_context context = {.catalog = walk->device->catalog,
                                   .stream = place->stream,
-                                  .large_page = script_settings(&walk->script)->large_segment};
+                                  .large_page = requests_settings(&walk->requests)->large_segment};
     return account_of(walk->device, memory_map_of(&walk->layout, bookmark, context), when,
                       place->stream);
 }
@@ -91,9 +91,9 @@ static void see_failure(struct cache_walk *walk, const struct event *event, uint
         *ARRAY_PUSH(&report->failures) = walk->last_failure;
     }
     report->failure_count++;
-    walk->last_failure = failure_of(event, &walk->script);
+    walk->last_failure = failure_of(event, &walk->requests);
     if (index == walk->device->model.totals.last_failure)
-        walk->last_failure.rest = outlook_estimate(&walk->outlook, event, walk->layout.held);
+        walk->last_failure.rest = rest_of_step_estimate(&walk->recent, event, walk->layout.held);
     walk->aftermath = (struct aftermath){0};
     set_bookmark(walk, AT_LAST_FAILURE, place_of_event(walk, event, index));
 }
@@ -123,7 +123,7 @@ static void close_step(struct cache_walk *walk)
 
 static void see_allocation(struct cache_walk *walk, const struct event *event, uint64_t index)
 {
-    uint64_t reserved = walk->script.reserved, held = walk->layout.held;
+    uint64_t reserved = walk->requests.reserved, held = walk->layout.held;
     if (reserved > walk->peak_reserved ||
         (reserved == walk->peak_reserved && held > walk->peak_held)) {
         walk->peak_reserved = reserved;
@@ -141,7 +141,7 @@ static void see_allocation(struct cache_walk *walk, const struct event *event, u
     walk->closing = event->phase != PHASE_BETWEEN || !event->step;
     if (!walk->device->model.totals.failures)
         return;
-    outlook_see(&walk->outlook, event, held);
+    recent_steps_see(&walk->recent, event, held);
     if (event->step == walk->device->model.steps && !walk->before_last_step.reached &&
         walk->places[AT_STEP_END].step + 1 == event->step && event->step > 1)
         walk->before_last_step = account_at(walk, AT_STEP_END);
@@ -152,9 +152,9 @@ static void see(struct cache_walk *walk, const struct event *event, uint64_t ind
     bool inside = totals_hold(&walk->device->model.totals, index);
     if (walk->closing && !(inside && belongs_to_step(walk, event)))
         close_step(walk);
-    script_before(&walk->script, event);
+    requests_before(&walk->requests, event);
     symptoms_see(&walk->symptoms, event, &walk->layout);
-    script_after(&walk->script, event, layout_apply(&walk->layout, event));
+    requests_after(&walk->requests, event, layout_apply(&walk->layout, event));
     if (!inside)
         return;
     if (event->kind == EVENT_ALLOC)
@@ -198,7 +198,7 @@ static void finish(void *state, struct device_report *device)
     struct cache_report *report = device->cache = walk->report;
     if (walk->closing)
         close_step(walk);
-    script_finish(&walk->script);
+    requests_finish(&walk->requests);
     finish_failures(walk);
     if (device->info->level != LEVEL_CUDA) {
         report->at_peak = account_at(walk, AT_PEAK);
@@ -211,12 +211,12 @@ static void finish(void *state, struct device_report *device)
     }
     account_deinit(&walk->before_last_step);
     layout_deinit(&walk->layout);
-    outlook_deinit(&walk->outlook);
-    report->flushes = walk->script.flushes;
-    what_if_init(&report->what_if, device, &walk->script, report->fatal);
+    recent_steps_deinit(&walk->recent);
+    report->flushes = walk->requests.flushes;
+    what_if_init(&report->what_if, device, &walk->requests, report->fatal);
     diagnose(device, &walk->symptoms);
     symptoms_deinit(&walk->symptoms);
-    script_deinit(&walk->script);
+    requests_deinit(&walk->requests);
     free(walk);
 }
 

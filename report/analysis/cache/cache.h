@@ -3,7 +3,7 @@
 #pragma once
 
 #include "report/analysis/cache/failure.h"
-#include "report/analysis/cache/what_if.h"
+#include "report/analysis/replay/what_if.h"
 
 /* Past this many, only the last failure is kept as well. */
 #define MOST_FAILURES 32

@@ -45,19 +45,19 @@ const char *cause_phrase(enum cause cause)
     return causes[cause].phrase;
 }
 
-struct failure failure_of(const struct event *event, const struct script *script)
+struct failure failure_of(const struct event *event, const struct requests *requests)
 {
     struct failure failure = {.in_library = event->kind == EVENT_CUDA_REFUSED,
                               .bytes = event->bytes,
                               .stack = event->stack,
                               .shape = event->kind == EVENT_CUDA_REFUSED ? 0 : event->shape,
-                              .outside = script->outside,
-                              .contexts = script->context_bytes};
-    if (script->device_bytes == UNLIMITED_MEMORY)
+                              .outside = requests->outside,
+                              .contexts = requests->context_bytes};
+    if (requests->device_bytes == UNLIMITED_MEMORY)
         return failure;
-    failure.device = script->device_bytes;
-    failure.free = less_or_zero(failure.device, script->reserved + script->outside);
-    double fraction = script_settings(script)->memory_fraction;
+    failure.device = requests->device_bytes;
+    failure.free = less_or_zero(failure.device, requests->reserved + requests->outside);
+    double fraction = requests_settings(requests)->memory_fraction;
     if (fraction < 1 && !failure.in_library)
         failure.allowed = (uint64_t)(fraction * (double)failure.device);
     return failure;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "report/analysis/cache/account.h"
-#include "report/analysis/cache/outlook.h"
-#include "report/analysis/cache/script.h"
+#include "report/analysis/cache/requests.h"
+#include "report/analysis/cache/rest_of_step.h"
 
 /* Why there was no room. */
 enum cause {
@@ -45,8 +45,8 @@ struct failure {
     struct rest_of_step rest;
 };
 
-/* What the event and the script know. The account comes later. */
-struct failure failure_of(const struct event *event, const struct script *script);
+/* What the event and the requests tell. The account comes later. */
+struct failure failure_of(const struct event *event, const struct requests *requests);
 /* Sets the location, the cause and the shortfall, once the account is there. */
 void failure_judge(struct failure *failure, const struct device_report *device);
 

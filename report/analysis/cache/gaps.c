@@ -7,16 +7,16 @@
 /* From this much of the device on, even passing gaps stand in the way. */
 #define FULL_PERCENT 80
 
-static const struct growth *growth_of(const struct clinic *clinic, uint32_t stack)
+static const struct segment_growth *growth_of(const struct clinic *clinic, uint32_t stack)
 {
-    static const struct growth none;
+    static const struct segment_growth none;
     return stack < clinic->symptoms->growth.count ? &clinic->symptoms->growth.items[stack] : &none;
 }
 
 void find_growing_stack(struct clinic *clinic)
 {
     for (uint32_t stack = 0; stack < clinic->symptoms->growth.count; stack++) {
-        const struct growth *growth = growth_of(clinic, stack);
+        const struct segment_growth *growth = growth_of(clinic, stack);
         if (growth->times >= LEAST_GROWTHS &&
             (!clinic->grows || growth->bytes > growth_of(clinic, clinic->growing_stack)->bytes)) {
             clinic->grows = true;
@@ -30,7 +30,7 @@ void find_growing_stack(struct clinic *clinic)
 static bool is_outgrown(const struct clinic *clinic, const struct map_segment *segment,
                         const struct map_block *gap)
 {
-    const struct growth *growth = growth_of(clinic, segment->range.tag);
+    const struct segment_growth *growth = growth_of(clinic, segment->range.tag);
     if (!clinic->grows || segment->small || segment->range.expandable)
         return false;
     return gap->part == PART_EMPTY || (gap->step && gap->step + 1 >= clinic->account->mark.step) ||
@@ -115,7 +115,7 @@ static void sort_leftovers(const struct clinic *clinic, struct pins *pins, struc
 
 static void report_growth(const struct clinic *clinic, uint64_t bytes)
 {
-    const struct growth *growth = growth_of(clinic, clinic->growing_stack);
+    const struct segment_growth *growth = growth_of(clinic, clinic->growing_stack);
     struct finding *finding =
         finding_add(clinic->device, "growing_sizes", bytes, clinic->growing_stack);
     finding->summary = xasprintf("This line's requests outgrew their segments %" PRIu32

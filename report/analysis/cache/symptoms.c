@@ -24,7 +24,7 @@ static void see_stream(struct symptoms *symptoms, const struct event *event)
 /* Within one step, larger segments from one stack are just a model's wider layers. */
 static void see_segment(struct symptoms *symptoms, const struct event *event)
 {
-    struct growth *growth = ARRAY_AT(&symptoms->growth, event->stack);
+    struct segment_growth *growth = ARRAY_AT(&symptoms->growth, event->stack);
     if (event->flags & (EVENT_EXPANDABLE | EVENT_RESTORED) || event->bytes <= growth->largest ||
         event->bytes == SMALL_SEGMENT)
         return;

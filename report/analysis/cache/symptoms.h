@@ -15,7 +15,7 @@ struct stream_use {
 };
 
 /* Of one stack, the segments that it reserved. */
-struct growth {
+struct segment_growth {
     uint64_t largest;
     uint64_t bytes; /* in those larger than any before them */
     uint32_t times; /* in how many later steps there was one */
@@ -26,7 +26,7 @@ struct symptoms {
     const struct device_report *device;
     ARRAY(struct stream_use) streams;
     uint32_t busiest_stream; /* in this step */
-    ARRAY(struct growth) growth;
+    ARRAY(struct segment_growth) growth;
 
     /* The map as the first step began, and the free stretches in it that nothing has used since.
      * Their tags are its blocks. */

@@ -5,20 +5,20 @@
 #include "report/analysis/findings/detectors.h"
 #include "report/base/size.h"
 
-static bool is_loaded(const struct inquiry *inquiry, const struct live_block *block)
+static bool is_loaded(const struct context *context, const struct live_block *block)
 {
-    return inquiry_evidence(inquiry, block->stack) & SEEN_TORCH_LOAD &&
+    return context_evidence(context, block->stack) & SEEN_TORCH_LOAD &&
            block->bucket != BUCKET_PARAMETER && block->verdict != VERDICT_RESUMED_STATE;
 }
 
 /* torch.load allocates bare storages, so only sizes can be matched, in either width. */
-static struct intern_table weight_sizes(const struct inquiry *inquiry)
+static struct intern_table weight_sizes(const struct context *context)
 {
     struct intern_table sizes = {0};
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings) {
-        const struct shape *shape = inquiry_shape(inquiry, holding->block.shape);
+    ARRAY_FOREACH (holding, &context->worst->holdings) {
+        const struct shape *shape = context_shape(context, holding->block.shape);
         if (holding->block.bucket != BUCKET_PARAMETER ||
-            inquiry_evidence(inquiry, holding->block.stack) & SEEN_TORCH_LOAD)
+            context_evidence(context, holding->block.stack) & SEEN_TORCH_LOAD)
             continue;
         uint64_t candidates[] = {shape->requested, 2 * shape->elements, 4 * shape->elements};
         for (size_t i = 0; i < COUNT_OF(candidates); i++)
@@ -29,17 +29,17 @@ static struct intern_table weight_sizes(const struct inquiry *inquiry)
 }
 
 /* Tensors go back to the GPU that they were saved from, which is usually the first. */
-static bool is_foreign_device(const struct inquiry *inquiry)
+static bool is_foreign_device(const struct context *context)
 {
-    const struct device_report *device = inquiry->device;
+    const struct device_report *device = context->device;
     return device->source->devices.count > 1 && !device->model.forward_passes &&
            !device->model.backward_passes && !device->usage->bucket_peaks[BUCKET_PARAMETER];
 }
 
-static const char *word_advice(const struct inquiry *inquiry, uint32_t stack)
+static const char *word_advice(const struct context *context, uint32_t stack)
 {
-    const struct origin *origin = origin_of(inquiry->device->origins, stack);
-    if (strstr(stack_frame(inquiry->device->catalog, origin->python)->file, "safetensors"))
+    const struct origin *origin = origin_of(context->device->origins, stack);
+    if (strstr(stack_frame(context->device->catalog, origin->python)->file, "safetensors"))
         return "Pass `device=\"cpu\"` to `load_file`, and `del` the result after "
                "`load_state_dict`.";
     if (origin->evidence & SEEN_LIGHTNING && origin->model != origin->user)
@@ -49,41 +49,41 @@ static const char *word_advice(const struct inquiry *inquiry, uint32_t stack)
            "where it belongs. Then `del` the checkpoint.";
 }
 
-static char *word_summary(const struct inquiry *inquiry, bool foreign)
+static char *word_summary(const struct context *context, bool foreign)
 {
     if (foreign)
         return xasprintf("A checkpoint was loaded onto GPU %d, likely where it was saved from, "
                          "though this process works on another. Every rank does the same.",
-                         inquiry->device->info->index);
+                         context->device->info->index);
     return xasprintf("A checkpoint was loaded onto the GPU, beside the model's own copy, and is "
                      "%sthere at %s.",
-                     inquiry->worst->mark.step ? "still " : "", worst_moment_name(inquiry));
+                     context->worst->mark.step ? "still " : "", worst_moment_name(context));
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     (void)state;
-    if (!(inquiry->device->model.evidence & SEEN_TORCH_LOAD))
+    if (!(context->device->model.evidence & SEEN_TORCH_LOAD))
         return;
-    bool foreign = is_foreign_device(inquiry);
-    struct intern_table sizes = weight_sizes(inquiry);
+    bool foreign = is_foreign_device(context);
+    struct intern_table sizes = weight_sizes(context);
     uint64_t bytes = 0;
     uint32_t stack = 0;
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings) {
-        uint64_t size = inquiry_shape(inquiry, holding->block.shape)->requested;
+    ARRAY_FOREACH (holding, &context->worst->holdings) {
+        uint64_t size = context_shape(context, holding->block.shape)->requested;
         uint32_t id = 0;
-        if (is_loaded(inquiry, &holding->block) &&
+        if (is_loaded(context, &holding->block) &&
             (foreign || intern_find(&sizes, &size, sizeof size, &id))) {
             bytes += holding->bytes;
             stack = stack ?: holding->block.stack;
         }
     }
     intern_deinit(&sizes);
-    if (!is_worth_a_change(inquiry, bytes))
+    if (!is_worth_a_change(context, bytes))
         return;
-    struct finding *finding = finding_add(inquiry->device, "checkpoint_load", bytes, stack);
-    finding->summary = word_summary(inquiry, foreign);
-    finding->advice = xstrdup(word_advice(inquiry, stack));
+    struct finding *finding = finding_add(context->device, "checkpoint_load", bytes, stack);
+    finding->summary = word_summary(context, foreign);
+    finding->advice = xstrdup(word_advice(context, stack));
 }
 
 const struct detector checkpoint_load_detector = {.finish = finish};

@@ -34,9 +34,9 @@ struct concatenations {
     uint64_t work; /* bytes of intermediate results so far */
 };
 
-struct concatenations *concatenations_create(const struct inquiry *inquiry)
+struct concatenations *concatenations_create(const struct context *context)
 {
-    const struct device_report *device = inquiry->device;
+    const struct device_report *device = context->device;
     struct concatenations *all = xcalloc(1, sizeof *all);
     all->joiner_of = xcalloc(device->catalog->stacks.count, sizeof *all->joiner_of);
     for (uint32_t stack = 1; stack < device->catalog->stacks.count; stack++) {
@@ -83,7 +83,7 @@ static struct growth describe(const struct chain *chain)
     return growth;
 }
 
-static void end_visit(struct joiner *joiner, const struct inquiry *inquiry)
+static void end_visit(struct joiner *joiner, const struct context *context)
 {
     struct chain *chain = &joiner->chain;
     uint64_t last = chain->last_sizes[1];
@@ -99,7 +99,7 @@ static void end_visit(struct joiner *joiner, const struct inquiry *inquiry)
         chain->first_sizes[chain->pace.rises] = joiner->size;
         chain->first_work = joiner->work_since_last;
     }
-    const struct shape *shape = inquiry_shape(inquiry, joiner->opening.shape);
+    const struct shape *shape = context_shape(context, joiner->opening.shape);
     uint64_t rows = shape->rank > 0 ? shape->dims[0] : joiner->size;
     chain->first_rows = chain->first_rows ?: rows;
     chain->adds_rows = rows > chain->first_rows;
@@ -111,7 +111,7 @@ static void end_visit(struct joiner *joiner, const struct inquiry *inquiry)
     pace_add_rise(&chain->pace, joiner->visit, joiner->size - last);
 }
 
-static void see_result(struct concatenations *all, const struct inquiry *inquiry,
+static void see_result(struct concatenations *all, const struct context *context,
                        const struct event *event, uint64_t index)
 {
     struct joiner *joiner = &all->joiners.items[all->joiner_of[event->stack] - 1];
@@ -119,25 +119,25 @@ static void see_result(struct concatenations *all, const struct inquiry *inquiry
         joiner->held -= event->bytes;
         return;
     }
-    bool counts = inquiry->in_window && !(event->flags & EVENT_RESTORED);
-    if (counts && (joiner->tick != inquiry->tick || inquiry->loopless)) {
+    bool counts = context->in_window && !(event->flags & EVENT_RESTORED);
+    if (counts && (joiner->tick != context->tick || context->loopless)) {
         if (joiner->size)
-            end_visit(joiner, inquiry);
-        joiner->visit = (struct visit){index, joiner->visit.number + 1, event->step, inquiry->gaps};
+            end_visit(joiner, context);
+        joiner->visit = (struct visit){index, joiner->visit.number + 1, event->step, context->gaps};
         joiner->opening = *event;
-        joiner->tick = inquiry->tick;
+        joiner->tick = context->tick;
         joiner->size = 0;
         joiner->work_since_last = all->work - joiner->work_before;
         joiner->work_before = all->work;
         joiner->held_last = joiner->held > 0;
-        joiner->inferring = inquiry->inferring;
+        joiner->inferring = context->inferring;
     }
     if (counts)
-        joiner->size += inquiry_shape(inquiry, event->shape)->requested ?: event->bytes;
+        joiner->size += context_shape(context, event->shape)->requested ?: event->bytes;
     joiner->held += event->bytes;
 }
 
-void concatenations_consume(struct concatenations *all, const struct inquiry *inquiry,
+void concatenations_consume(struct concatenations *all, const struct context *context,
                             const struct event *events, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
@@ -145,35 +145,35 @@ void concatenations_consume(struct concatenations *all, const struct inquiry *in
         if (event->kind > EVENT_FREE)
             continue;
         if (all->joiner_of[event->stack])
-            see_result(all, inquiry, event, inquiry->first_index + i);
+            see_result(all, context, event, context->first_index + i);
         else if (event->kind == EVENT_ALLOC && event->bucket == BUCKET_ACTIVATION)
             all->work += event->bytes;
     }
 }
 
-static struct growth largest_growth(struct joiner *joiner, const struct inquiry *inquiry)
+static struct growth largest_growth(struct joiner *joiner, const struct context *context)
 {
-    end_visit(joiner, inquiry);
+    end_visit(joiner, context);
     struct growth growth = describe(&joiner->chain);
     if (growth.bytes <= joiner->best.bytes)
         return joiner->best;
-    if (pace_lasts_to_the_end(&joiner->chain.pace, inquiry)) {
-        growth.endless = growth.per_step > 0 || inquiry->loopless;
-        growth.at_failure = inquiry->died && (growth.endless || joiner->tick + 1 >= inquiry->tick);
+    if (pace_lasts_to_the_end(&joiner->chain.pace, context)) {
+        growth.endless = growth.per_step > 0 || context->loopless;
+        growth.at_failure = context->died && (growth.endless || joiner->tick + 1 >= context->tick);
     }
     return growth;
 }
 
-void concatenations_finish(struct concatenations *all, const struct inquiry *inquiry,
+void concatenations_finish(struct concatenations *all, const struct context *context,
                            growth_list *growths)
 {
     ARRAY_FOREACH (joiner, &all->joiners) {
         if (!joiner->size)
             continue;
-        struct growth growth = largest_growth(joiner, inquiry);
+        struct growth growth = largest_growth(joiner, context);
         bool is_cache =
-            growth.inferring && inquiry_evidence(inquiry, growth.stack) & SEEN_MODULE_CALL;
-        if (growth.bytes && !is_cache && (growth.endless || !inquiry->loopless))
+            growth.inferring && context_evidence(context, growth.stack) & SEEN_MODULE_CALL;
+        if (growth.bytes && !is_cache && (growth.endless || !context->loopless))
             *ARRAY_PUSH(growths) = growth;
     }
     ARRAY_FREE(&all->joiners);

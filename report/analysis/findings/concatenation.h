@@ -6,9 +6,9 @@
 struct concatenations;
 
 /* NULL where the run never concatenates. */
-struct concatenations *concatenations_create(const struct inquiry *inquiry);
-void concatenations_consume(struct concatenations *all, const struct inquiry *inquiry,
+struct concatenations *concatenations_create(const struct context *context);
+void concatenations_consume(struct concatenations *all, const struct context *context,
                             const struct event *events, size_t count);
 /* Adds each stack's largest, and frees `all`. */
-void concatenations_finish(struct concatenations *all, const struct inquiry *inquiry,
+void concatenations_finish(struct concatenations *all, const struct context *context,
                            growth_list *growths);

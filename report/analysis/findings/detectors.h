@@ -1,15 +1,15 @@
 /* One detector for each kind of finding. */
 #pragma once
 
-#include "report/analysis/findings/inquiry.h"
+#include "report/analysis/findings/context.h"
 
 /* One that needs only the worst moment has neither `start` nor `consume`. */
 struct detector {
     /* Returns the working state, or NULL where the run cannot have this fault. */
-    void *(*start)(const struct inquiry *inquiry);
-    stretch_consumer *consume;
+    void *(*start)(const struct context *context);
+    context_consumer *consume;
     /* Adds the findings, and frees the state. */
-    void (*finish)(void *state, const struct inquiry *inquiry);
+    void (*finish)(void *state, const struct context *context);
 };
 
 extern const struct detector leak_detector, gc_delay_detector, no_backward_detector,

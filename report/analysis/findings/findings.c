@@ -9,7 +9,7 @@ static const struct detector *const detectors[] = {
 };
 
 struct findings_walk {
-    struct inquiry inquiry;
+    struct context context;
     void *states[COUNT_OF(detectors)];
 };
 
@@ -19,36 +19,36 @@ static void *start(struct device_report *device)
     if (device->info->level == LEVEL_TENSORFLOW)
         return NULL;
     struct findings_walk *walk = xcalloc(1, sizeof *walk);
-    inquiry_init(&walk->inquiry, device);
+    context_init(&walk->context, device);
     for (size_t i = 0; i < COUNT_OF(detectors); i++)
         if (detectors[i]->start)
-            walk->states[i] = detectors[i]->start(&walk->inquiry);
+            walk->states[i] = detectors[i]->start(&walk->context);
     return walk;
 }
 
-static void feed_detectors(void *state, const struct inquiry *inquiry, const struct event *events,
+static void feed_detectors(void *state, const struct context *context, const struct event *events,
                            size_t count)
 {
     struct findings_walk *walk = state;
     for (size_t i = 0; i < COUNT_OF(detectors); i++)
         if (walk->states[i])
-            detectors[i]->consume(walk->states[i], inquiry, events, count);
+            detectors[i]->consume(walk->states[i], context, events, count);
 }
 
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
 {
     struct findings_walk *walk = state;
-    inquiry_feed(&walk->inquiry, events, count, first_index, feed_detectors, walk);
+    context_feed(&walk->context, events, count, first_index, feed_detectors, walk);
 }
 
 static void finish(void *state, struct device_report *device)
 {
     struct findings_walk *walk = state;
     (void)device;
-    inquiry_conclude(&walk->inquiry);
+    context_conclude(&walk->context);
     for (size_t i = 0; i < COUNT_OF(detectors); i++)
         if (walk->states[i] || !detectors[i]->start)
-            detectors[i]->finish(walk->states[i], &walk->inquiry);
+            detectors[i]->finish(walk->states[i], &walk->context);
     free(walk);
 }
 

@@ -25,16 +25,16 @@ struct garbage_walk {
     uint64_t late_collections;
 };
 
-static void *start(const struct inquiry *inquiry)
+static void *start(const struct context *context)
 {
-    (void)inquiry;
+    (void)context;
     return xcalloc(1, sizeof(uint64_t));
 }
 
-static void sum_collected(void *state, const struct inquiry *inquiry, const struct event *events,
+static void sum_collected(void *state, const struct context *context, const struct event *events,
                           size_t count)
 {
-    (void)inquiry;
+    (void)context;
     uint64_t *collected = state;
     for (const struct event *event = events; event < events + count; event++)
         if (event->flags & EVENT_COLLECTOR)
@@ -52,7 +52,7 @@ static void end_collection(struct garbage_walk *walk)
     walk->current = (struct collection){0};
 }
 
-static void see_garbage(struct garbage_walk *walk, const struct inquiry *inquiry,
+static void see_garbage(struct garbage_walk *walk, const struct context *context,
                         const struct event *event)
 {
     struct stack_record *stack = &walk->stacks[event->stack];
@@ -60,7 +60,7 @@ static void see_garbage(struct garbage_walk *walk, const struct inquiry *inquiry
     /* `model = build()` has both models for a moment, cycle or not. */
     bool is_state = event->bucket <= BUCKET_OPTIMIZER;
     bool is_late = age > (is_state ? 1 : 0);
-    if (inquiry->loopless && inquiry_evidence(inquiry, event->stack) & SEEN_MODEL_MAKING)
+    if (context->loopless && context_evidence(context, event->stack) & SEEN_MODEL_MAKING)
         is_late = false;
     walk->current.bytes += event->bytes;
     walk->current.step = event->step;
@@ -71,32 +71,32 @@ static void see_garbage(struct garbage_walk *walk, const struct inquiry *inquiry
     }
 }
 
-static void follow_garbage(void *state, const struct inquiry *inquiry, const struct event *events,
+static void follow_garbage(void *state, const struct context *context, const struct event *events,
                            size_t count)
 {
     struct garbage_walk *walk = state;
     for (const struct event *event = events; event < events + count; event++) {
         if (event->kind == EVENT_ALLOC) {
             struct stack_record *stack = &walk->stacks[event->stack];
-            stack->visits += stack->tick != inquiry->tick || inquiry->loopless;
-            stack->tick = inquiry->tick;
+            stack->visits += stack->tick != context->tick || context->loopless;
+            stack->tick = context->tick;
             *ARRAY_AT(&walk->visit_of, event->slot) = stack->visits;
             if (walk->current.bytes)
                 end_collection(walk);
         } else if (event->kind == EVENT_FREE && event->flags & EVENT_COLLECTOR &&
-                   inquiry->in_window) {
-            see_garbage(walk, inquiry, event);
+                   context->in_window) {
+            see_garbage(walk, context, event);
         }
     }
 }
 
-static void report(const struct garbage_walk *walk, const struct inquiry *inquiry)
+static void report(const struct garbage_walk *walk, const struct context *context)
 {
     uint32_t worst = 0;
-    for (uint32_t stack = 1; stack < inquiry->device->catalog->stacks.count; stack++)
+    for (uint32_t stack = 1; stack < context->device->catalog->stacks.count; stack++)
         if (walk->stacks[stack].late_bytes > walk->stacks[worst].late_bytes)
             worst = stack;
-    struct finding *finding = finding_add(inquiry->device, "gc_delay", walk->largest.bytes, worst);
+    struct finding *finding = finding_add(context->device, "gc_delay", walk->largest.bytes, worst);
     finding->summary = xasprintf(
         "Only Python's cycle collector frees these tensors. It found %s at once, by when this "
         "line had run %" PRIu32 " more time%s.",
@@ -109,19 +109,19 @@ static void report(const struct garbage_walk *walk, const struct inquiry *inquir
     finding->figures[0] = (struct figure){"collections", walk->late_collections};
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     AUTO_FREE uint64_t *collected = state;
-    if (!is_worth_a_change(inquiry, *collected))
+    if (!is_worth_a_change(context, *collected))
         return;
     AUTO_FREE struct stack_record *stacks =
-        xcalloc(inquiry->device->catalog->stacks.count, sizeof *stacks);
+        xcalloc(context->device->catalog->stacks.count, sizeof *stacks);
     struct garbage_walk walk = {.stacks = stacks};
-    inquiry_revisit(inquiry, follow_garbage, &walk);
+    context_revisit(context, follow_garbage, &walk);
     if (walk.current.bytes)
         end_collection(&walk);
-    if (is_worth_a_change(inquiry, walk.largest.bytes))
-        report(&walk, inquiry);
+    if (is_worth_a_change(context, walk.largest.bytes))
+        report(&walk, context);
     ARRAY_FREE(&walk.visit_of);
 }
 

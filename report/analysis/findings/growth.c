@@ -51,14 +51,14 @@ bool pace_has_stalled(const struct pace *pace, uint32_t visit_number)
     return visit_number - pace->last.number >= (regular ? 1 : 2) * (uint64_t)pace->most_visits;
 }
 
-bool pace_lasts_to_the_end(const struct pace *pace, const struct inquiry *inquiry)
+bool pace_lasts_to_the_end(const struct pace *pace, const struct context *context)
 {
     if (pace->rises < 2)
         return false;
-    if (!inquiry->loopless)
-        return inquiry->step - pace->last.step <= 2 * (uint64_t)pace->most_steps + inquiry->died;
+    if (!context->loopless)
+        return context->step - pace->last.step <= 2 * (uint64_t)pace->most_steps + context->died;
     uint64_t interval = (pace->last.event - pace->first.event) / (pace->rises - 1);
-    return inquiry->device->model.totals.end_of_work - pace->last.event <= 2 * interval;
+    return context->device->model.totals.end_of_work - pace->last.event <= 2 * interval;
 }
 
 struct growth pace_growth(const struct pace *pace)

@@ -1,7 +1,7 @@
 /* Memory that one stack held more of each time that it came round. */
 #pragma once
 
-#include "report/analysis/findings/inquiry.h"
+#include "report/analysis/findings/context.h"
 
 struct growth {
     uint32_t stack, shape;
@@ -46,6 +46,6 @@ void pace_add_rise(struct pace *pace, struct visit visit, uint64_t bytes);
 /* Whether a rise was due by this visit and did not come, as when a bounded history is full. */
 bool pace_has_stalled(const struct pace *pace, uint32_t visit_number);
 /* Whether the run ended before the loop would have come to its next rise. */
-bool pace_lasts_to_the_end(const struct pace *pace, const struct inquiry *inquiry);
+bool pace_lasts_to_the_end(const struct pace *pace, const struct context *context);
 /* A growth with what the pace knows of it. */
 struct growth pace_growth(const struct pace *pace);

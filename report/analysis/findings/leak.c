@@ -24,39 +24,39 @@ struct leak_walk {
 
 typedef ARRAY(struct leak) leak_list;
 
-static void *start(const struct inquiry *inquiry)
+static void *start(const struct context *context)
 {
     struct leak_walk *walk = xcalloc(1, sizeof *walk);
-    *walk = (struct leak_walk){piles_create(inquiry), concatenations_create(inquiry)};
+    *walk = (struct leak_walk){piles_create(context), concatenations_create(context)};
     return walk;
 }
 
-static void consume(void *state, const struct inquiry *inquiry, const struct event *events,
+static void consume(void *state, const struct context *context, const struct event *events,
                     size_t count)
 {
     struct leak_walk *walk = state;
-    piles_consume(walk->piles, inquiry, events, count);
+    piles_consume(walk->piles, context, events, count);
     if (walk->concatenations)
-        concatenations_consume(walk->concatenations, inquiry, events, count);
+        concatenations_consume(walk->concatenations, context, events, count);
 }
 
-static bool is_held_in_training(uint32_t stack, const struct inquiry *inquiry)
+static bool is_held_in_training(uint32_t stack, const struct context *context)
 {
-    ARRAY_FOREACH (holding, &inquiry->device->usage->forward.holdings)
+    ARRAY_FOREACH (holding, &context->device->usage->forward.holdings)
         if (holding->block.stack == stack && holding->count >= FEWEST_RISES)
             return true;
     return false;
 }
 
 /* Some piles are the program's purpose. */
-static bool is_meant(const struct leak *leak, const struct inquiry *inquiry)
+static bool is_meant(const struct leak *leak, const struct context *context)
 {
     const struct growth *growth = &leak->largest;
-    if (inquiry->stopped_in_first_forward && growth->grad_on)
+    if (context->stopped_in_first_forward && growth->grad_on)
         return true;
     /* Layers that are unfrozen one by one add gradients, but never more than there are weights. */
-    const uint64_t *peaks = inquiry->device->usage->bucket_peaks;
-    uint64_t evidence = inquiry_evidence(inquiry, growth->stack);
+    const uint64_t *peaks = context->device->usage->bucket_peaks;
+    uint64_t evidence = context_evidence(context, growth->stack);
     if (evidence & SEEN_BACKWARD && leak->sum.bytes <= peaks[BUCKET_GRADIENT] &&
         peaks[BUCKET_GRADIENT] <= peaks[BUCKET_PARAMETER])
         return true;
@@ -64,7 +64,7 @@ static bool is_meant(const struct leak *leak, const struct inquiry *inquiry)
         return false;
     bool is_kv_cache = evidence & (SEEN_GENERATION | SEEN_ATTENTION) && !growth->grad_on;
     bool is_rollout = growth->bucket == BUCKET_INPUT;
-    bool is_training_set = !growth->last_step && is_held_in_training(growth->stack, inquiry);
+    bool is_training_set = !growth->last_step && is_held_in_training(growth->stack, context);
     return is_kv_cache || is_rollout || is_training_set;
 }
 
@@ -78,9 +78,9 @@ static bool has_enough_rises(const struct growth *growth)
 }
 
 /* A call of the model, or else the user's line. */
-static uint32_t source_of(const struct growth *growth, const struct inquiry *inquiry)
+static uint32_t source_of(const struct growth *growth, const struct context *context)
 {
-    const struct origin *origin = origin_of(inquiry->device->origins, growth->stack);
+    const struct origin *origin = origin_of(context->device->origins, growth->stack);
     return origin->entry ?: origin->user ?: growth->stack;
 }
 
@@ -105,7 +105,7 @@ static int by_total(const void *left, const void *right)
     return by_bytes(&((const struct leak *)left)->sum, &((const struct leak *)right)->sum);
 }
 
-static leak_list join_by_source(growth_list *growths, const struct inquiry *inquiry)
+static leak_list join_by_source(growth_list *growths, const struct context *context)
 {
     leak_list leaks = {0};
     struct intern_table sources = {0};
@@ -113,7 +113,7 @@ static leak_list join_by_source(growth_list *growths, const struct inquiry *inqu
     ARRAY_FOREACH (growth, growths) {
         if (!has_enough_rises(growth))
             continue;
-        uint32_t key[] = {source_of(growth, inquiry), growth->endless};
+        uint32_t key[] = {source_of(growth, context), growth->endless};
         struct interned source = intern(&sources, key, sizeof key);
         struct leak *leak = ARRAY_AT(&leaks, source.id);
         if (source.is_new)
@@ -127,11 +127,11 @@ static leak_list join_by_source(growth_list *growths, const struct inquiry *inqu
 }
 
 /* A graph also holds its batch, its loss, and the other models that it runs through. */
-static void join_graphs(leak_list *leaks, const struct inquiry *inquiry, bool backward_frees)
+static void join_graphs(leak_list *leaks, const struct context *context, bool backward_frees)
 {
     ARRAY_FOREACH (graph, leaks) {
         graph->holds_graph = graph->sum.tensors > 1 && graph->largest.grad_on &&
-                             inquiry_evidence(inquiry, graph->largest.stack) & SEEN_MODULE_CALL &&
+                             context_evidence(context, graph->largest.stack) & SEEN_MODULE_CALL &&
                              (graph->largest.inferring || !backward_frees);
         if (!graph->holds_graph)
             continue;
@@ -148,41 +148,41 @@ static void join_graphs(leak_list *leaks, const struct inquiry *inquiry, bool ba
     ARRAY_SORT(leaks, by_total);
 }
 
-bool leak_is_fast(const struct leak *leak, const struct inquiry *inquiry)
+bool leak_is_fast(const struct leak *leak, const struct context *context)
 {
-    uint64_t steps_left = leak_steps_left(leak, inquiry);
-    return is_worth_a_change(inquiry, leak->sum.bytes) ||
-           leak->sum.per_step * STEPS_TO_DOUBLE >= (double)inquiry_peak(inquiry) ||
+    uint64_t steps_left = leak_steps_left(leak, context);
+    return is_worth_a_change(context, leak->sum.bytes) ||
+           leak->sum.per_step * STEPS_TO_DOUBLE >= (double)context_peak(context) ||
            (steps_left && steps_left <= STEPS_OF_A_LONG_JOB);
 }
 
-static bool matters(const struct leak *leak, const struct inquiry *inquiry)
+static bool matters(const struct leak *leak, const struct context *context)
 {
     const struct growth *sum = &leak->sum;
-    if (is_meant(leak, inquiry))
+    if (is_meant(leak, context))
         return false;
     if (!sum->endless || sum->rises < FEWEST_RISES)
-        return is_share_of_peak(inquiry, sum->bytes, PARTS_IF_BOUNDED);
+        return is_share_of_peak(context, sum->bytes, PARTS_IF_BOUNDED);
     /* However small a loss is, its graph's nodes pile up in the host's memory. */
     bool is_loss = sum->grad_on && sum->bucket == BUCKET_OUTPUT && sum->per_step > 0;
-    return is_loss || leak_is_fast(leak, inquiry);
+    return is_loss || leak_is_fast(leak, context);
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     AUTO_FREE struct leak_walk *walk = state;
     growth_list growths = {0};
-    bool backward_frees = piles_saw_graph_freed(walk->piles, inquiry);
-    piles_finish(walk->piles, inquiry, &growths);
+    bool backward_frees = piles_saw_graph_freed(walk->piles, context);
+    piles_finish(walk->piles, context, &growths);
     if (walk->concatenations)
-        concatenations_finish(walk->concatenations, inquiry, &growths);
-    leak_list leaks = join_by_source(&growths, inquiry);
-    join_graphs(&leaks, inquiry, backward_frees);
+        concatenations_finish(walk->concatenations, context, &growths);
+    leak_list leaks = join_by_source(&growths, context);
+    join_graphs(&leaks, context, backward_frees);
     uint64_t largest = 0;
     ARRAY_FOREACH (leak, &leaks) {
-        if (leak->sum.bytes && leak->sum.bytes >= largest / DWARFED_BY && matters(leak, inquiry)) {
+        if (leak->sum.bytes && leak->sum.bytes >= largest / DWARFED_BY && matters(leak, context)) {
             largest = largest ?: leak->sum.bytes;
-            leak_report(leak, inquiry);
+            leak_report(leak, context);
         }
     }
     ARRAY_FREE(&leaks);

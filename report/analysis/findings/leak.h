@@ -10,10 +10,10 @@ struct leak {
 };
 
 /* Whether an endless leak would cost much of the GPU in a long job. */
-bool leak_is_fast(const struct leak *leak, const struct inquiry *inquiry);
+bool leak_is_fast(const struct leak *leak, const struct context *context);
 
 /* Adds the finding. */
-void leak_report(const struct leak *leak, const struct inquiry *inquiry);
+void leak_report(const struct leak *leak, const struct context *context);
 
 /* How many more steps the GPU has room for, or 0 where that is unknown. */
-uint64_t leak_steps_left(const struct leak *leak, const struct inquiry *inquiry);
+uint64_t leak_steps_left(const struct leak *leak, const struct context *context);

@@ -8,11 +8,11 @@
 #include "report/read/shape_text.h"
 
 /* What the allocator could still get for tensors at the peak, or 0 where that is unknown. */
-static uint64_t room_left(const struct inquiry *inquiry)
+static uint64_t room_left(const struct context *context)
 {
-    const struct device_memory *memory = inquiry->device->memory;
-    uint64_t total = inquiry->device->info->total_bytes;
-    uint64_t taken = inquiry_peak(inquiry);
+    const struct device_memory *memory = context->device->memory;
+    uint64_t total = context->device->info->total_bytes;
+    uint64_t taken = context_peak(context);
     if (memory) {
         taken += memory->parts.context + memory->parts.other_processes;
         ARRAY_FOREACH (owner, &memory->owners)
@@ -21,21 +21,21 @@ static uint64_t room_left(const struct inquiry *inquiry)
     return total > taken ? total - taken : 0;
 }
 
-uint64_t leak_steps_left(const struct leak *leak, const struct inquiry *inquiry)
+uint64_t leak_steps_left(const struct leak *leak, const struct context *context)
 {
     /* The old tensor and the new one are there together. */
     double per_step = leak->sum.per_step * (leak->sum.concatenated ? 2 : 1);
-    if (!leak->sum.endless || inquiry->died || per_step < 1)
+    if (!leak->sum.endless || context->died || per_step < 1)
         return 0;
-    return (uint64_t)ceil((double)room_left(inquiry) / per_step);
+    return (uint64_t)ceil((double)room_left(context) / per_step);
 }
 
 /* The layers of a model can share a stack, so its latest shape need not be the one that is kept. */
-static uint32_t piled_shape(const struct leak *leak, const struct inquiry *inquiry)
+static uint32_t piled_shape(const struct leak *leak, const struct context *context)
 {
     uint32_t shape = 0;
     uint64_t bytes = 0;
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings) {
+    ARRAY_FOREACH (holding, &context->worst->holdings) {
         if (holding->block.stack != leak->largest.stack || holding->count < 2)
             continue;
         shape = shape ?: holding->block.shape;
@@ -44,43 +44,43 @@ static uint32_t piled_shape(const struct leak *leak, const struct inquiry *inqui
     return 2 * bytes > leak->largest.bytes ? shape : 0;
 }
 
-static char *word_what(const struct leak *leak, const struct inquiry *inquiry)
+static char *word_what(const struct leak *leak, const struct context *context)
 {
-    const struct catalog *catalog = inquiry->device->catalog;
+    const struct catalog *catalog = context->device->catalog;
     if (leak->holds_graph)
         return xstrdup("The autograd graphs of this call pile up, with all their activations");
-    uint32_t shape = leak->largest.concatenated ? leak->largest.shape : piled_shape(leak, inquiry);
-    if (inquiry_shape(inquiry, shape)->rank == SHAPE_UNKNOWN_RANK)
+    uint32_t shape = leak->largest.concatenated ? leak->largest.shape : piled_shape(leak, context);
+    if (context_shape(context, shape)->rank == SHAPE_UNKNOWN_RANK)
         return xstrdup("What this line allocates piles up");
     return xasprintf(leak->largest.concatenated ? "A tensor is concatenated again and again, to %s"
                                                 : "Tensors from this line (%s) pile up",
                      SHAPE(catalog, shape));
 }
 
-static char *word_outlook(const struct leak *leak, const struct inquiry *inquiry)
+static char *word_outlook(const struct leak *leak, const struct context *context)
 {
-    uint64_t steps_left = leak_steps_left(leak, inquiry);
+    uint64_t steps_left = leak_steps_left(leak, context);
     if (leak->sum.at_failure)
         return xstrdup("until the GPU ran out of memory.");
     if (!leak->sum.endless)
         return xstrdup("until the loop ends, so a longer loop needs more.");
     if (!steps_left)
         return xstrdup("and it never stops.");
-    if (!leak_is_fast(leak, inquiry))
+    if (!leak_is_fast(leak, context))
         return xstrdup("which will not fill the GPU. But unless they are detached, each keeps its "
                        "graph in the host's memory.");
     /* After a gap, the number of the last step is unknown. */
-    if (inquiry->gaps)
+    if (context->gaps)
         return xasprintf("and at this rate the GPU is full in about %" PRIu64 " more steps.",
                          steps_left);
     return xasprintf("and at this rate the GPU is full at about step %" PRIu64 ".",
-                     inquiry->step + steps_left);
+                     context->step + steps_left);
 }
 
-static const char *word_advice(const struct leak *leak, const struct inquiry *inquiry)
+static const char *word_advice(const struct leak *leak, const struct context *context)
 {
     const struct growth *growth = &leak->largest;
-    const struct origin *origin = origin_of(inquiry->device->origins, growth->stack);
+    const struct origin *origin = origin_of(context->device->origins, growth->stack);
     if (!origin->python)
         return "Free each allocation once the loop is done with it, or allocate once and reuse it.";
     if (leak->holds_graph && growth->inferring)
@@ -113,35 +113,35 @@ static const char *word_advice(const struct leak *leak, const struct inquiry *in
 }
 
 /* A result of the user's own model is made deep inside it, but kept where the model is called. */
-static char *word_call(const struct leak *leak, const struct inquiry *inquiry)
+static char *word_call(const struct leak *leak, const struct context *context)
 {
-    struct device_report *device = inquiry->device;
+    struct device_report *device = context->device;
     const struct origin *origin = origin_of(device->origins, leak->largest.stack);
-    uint32_t call = user_call_of(inquiry, leak->largest.stack);
+    uint32_t call = user_call_of(context, leak->largest.stack);
     if (leak->holds_graph || !call || call == origin->user)
         return xstrdup("");
     struct code_line line = code_line_of(device->source, stack_frame(device->catalog, call));
     return xasprintf(" They come from the call at %s:%" PRIu32 ".", line.short_file, line.line);
 }
 
-void leak_report(const struct leak *leak, const struct inquiry *inquiry)
+void leak_report(const struct leak *leak, const struct context *context)
 {
     const struct growth *sum = &leak->sum;
     bool by_step = sum->per_step > 0;
     uint64_t rate = (uint64_t)llround(by_step ? sum->per_step : sum->per_visit);
     struct finding *finding = leak->holds_graph
-                                  ? finding_add_at_call(inquiry, "leak", sum->bytes, sum->stack)
-                                  : finding_add(inquiry->device, "leak", sum->bytes, sum->stack);
-    AUTO_FREE char *what = word_what(leak, inquiry);
-    AUTO_FREE char *outlook = word_outlook(leak, inquiry);
-    AUTO_FREE char *call = word_call(leak, inquiry);
-    const char *unit = by_step ? "step" : inquiry->loopless ? "round" : "batch";
+                                  ? finding_add_at_call(context, "leak", sum->bytes, sum->stack)
+                                  : finding_add(context->device, "leak", sum->bytes, sum->stack);
+    AUTO_FREE char *what = word_what(leak, context);
+    AUTO_FREE char *outlook = word_outlook(leak, context);
+    AUTO_FREE char *call = word_call(leak, context);
+    const char *unit = by_step ? "step" : context->loopless ? "round" : "batch";
     finding->summary =
         xasprintf("%s: %s more each %s, %s%s", what, SIZE(rate), unit, outlook, call);
     finding->estimated = sum->estimated;
-    finding->advice = xstrdup(word_advice(leak, inquiry));
+    finding->advice = xstrdup(word_advice(leak, context));
     finding->figures[0] = (struct figure){by_step ? "bytes_per_step" : "bytes_per_batch", rate};
-    uint64_t steps_left = leak_steps_left(leak, inquiry);
-    if (steps_left && !inquiry->gaps)
-        finding->figures[1] = (struct figure){"fills_at_step", inquiry->step + steps_left};
+    uint64_t steps_left = leak_steps_left(leak, context);
+    if (steps_left && !context->gaps)
+        finding->figures[1] = (struct figure){"fills_at_step", context->step + steps_left};
 }

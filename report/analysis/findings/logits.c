@@ -28,9 +28,9 @@ static bool is_like(const struct shape *shape, const struct shape *logits)
            2 * shape->elements > logits->elements && shape->elements < 2 * logits->elements;
 }
 
-static bool is_softmax(const struct inquiry *inquiry, uint32_t stack)
+static bool is_softmax(const struct context *context, uint32_t stack)
 {
-    const struct origin *origin = origin_of(inquiry->device->origins, stack);
+    const struct origin *origin = origin_of(context->device->origins, stack);
     const char *name = origin->operator_name;
     return !(origin->evidence & SEEN_ATTENTION) &&
            (origin->evidence & SEEN_CLASSIFIER_LOSS || strstr(name, "oftmax") ||
@@ -38,19 +38,19 @@ static bool is_softmax(const struct inquiry *inquiry, uint32_t stack)
 }
 
 /* Logits that pile up are a leak, and smaller logits would not cure it. */
-static bool is_piling_up(const struct inquiry *inquiry, uint32_t stack)
+static bool is_piling_up(const struct context *context, uint32_t stack)
 {
-    ARRAY_FOREACH (finding, &inquiry->device->findings)
+    ARRAY_FOREACH (finding, &context->device->findings)
         if (finding->stack == stack &&
             (!strcmp(finding->kind, "leak") || !strcmp(finding->kind, "gc_delay")))
             return true;
     return false;
 }
 
-static const struct shape *find_logits(const struct inquiry *inquiry)
+static const struct shape *find_logits(const struct context *context)
 {
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings) {
-        const struct shape *shape = inquiry_shape(inquiry, holding->block.shape);
+    ARRAY_FOREACH (holding, &context->worst->holdings) {
+        const struct shape *shape = context_shape(context, holding->block.shape);
         if (holding->block.bucket == BUCKET_OUTPUT && vocabulary_of(shape) >= SMALLEST_VOCABULARY)
             return shape;
     }
@@ -64,33 +64,33 @@ struct copies {
     bool in_softmax, in_16_bits;
 };
 
-static void add_copies(struct copies *copies, const struct inquiry *inquiry,
+static void add_copies(struct copies *copies, const struct context *context,
                        const struct holding *holding)
 {
     uint32_t stack = holding->block.stack;
-    enum dtype dtype = inquiry_shape(inquiry, holding->block.shape)->dtype;
-    bool softmax = is_softmax(inquiry, stack);
+    enum dtype dtype = context_shape(context, holding->block.shape)->dtype;
+    bool softmax = is_softmax(context, stack);
     copies->bytes += holding->bytes;
     copies->count += holding->count;
     copies->in_fp32 += dtype == DTYPE_FP32 ? holding->count : 0;
     copies->in_16_bits |= dtype_size(dtype) == 2;
     copies->in_softmax |= softmax;
     /* The loss's own line is the one to change, and `backward()` the last to blame. */
-    int rank = inquiry_evidence(inquiry, stack) & SEEN_BACKWARD ? 1 : softmax ? 3 : 2;
+    int rank = context_evidence(context, stack) & SEEN_BACKWARD ? 1 : softmax ? 3 : 2;
     if (rank > copies->rank) {
         copies->rank = rank;
         copies->stack = stack;
     }
 }
 
-static const char *word_advice(const struct inquiry *inquiry, uint32_t stack)
+static const char *word_advice(const struct context *context, uint32_t stack)
 {
-    uint64_t evidence = inquiry_evidence(inquiry, stack);
+    uint64_t evidence = context_evidence(context, stack);
     if (evidence & SEEN_HF_TRAINER)
         return "Set `use_liger_kernel=True` in TrainingArguments (it needs the liger-kernel "
                "package), which never holds all the logits. Or lower the batch size for each "
                "device, and raise `gradient_accumulation_steps`.";
-    if (inquiry->worst->mark.phase == PHASE_INFERENCE || !inquiry->device->model.backward_passes)
+    if (context->worst->mark.phase == PHASE_INFERENCE || !context->device->model.backward_passes)
         return "Apply the output layer and the softmax to a slice of the positions at a time, or "
                "only to those that you need (`logits_to_keep` in transformers).";
     return "Compute the output layer and the loss together, a slice of the tokens at a time, each "
@@ -98,40 +98,40 @@ static const char *word_advice(const struct inquiry *inquiry, uint32_t stack)
            "Kernel's. Do not keep the logits in a variable through `backward()`.";
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     (void)state;
-    const struct shape *logits = find_logits(inquiry);
+    const struct shape *logits = find_logits(context);
     if (!logits)
         return;
     struct copies copies = {0};
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings) {
+    ARRAY_FOREACH (holding, &context->worst->holdings) {
         enum bucket bucket = holding->block.bucket;
         if ((bucket == BUCKET_OUTPUT || bucket == BUCKET_ACTIVATION ||
              bucket == BUCKET_TEMPORARY) &&
-            is_like(inquiry_shape(inquiry, holding->block.shape), logits) &&
-            !is_piling_up(inquiry, holding->block.stack))
-            add_copies(&copies, inquiry, holding);
+            is_like(context_shape(context, holding->block.shape), logits) &&
+            !is_piling_up(context, holding->block.stack))
+            add_copies(&copies, context, holding);
     }
     uint64_t held = copies.bytes;
-    const struct event *failure = &inquiry->failure;
-    if (inquiry->died && is_like(inquiry_shape(inquiry, failure->shape), logits))
-        add_copies(&copies, inquiry,
+    const struct event *failure = &context->failure;
+    if (context->died && is_like(context_shape(context, failure->shape), logits))
+        add_copies(&copies, context,
                    &(struct holding){
                        {.stack = failure->stack, .shape = failure->shape}, 1, failure->bytes});
     bool is_distribution = copies.in_softmax || (copies.in_fp32 && copies.in_16_bits &&
-                                                 inquiry->device->model.evidence & SEEN_EMBEDDING);
+                                                 context->device->model.evidence & SEEN_EMBEDDING);
     if (copies.count < 2 || !is_distribution ||
-        !is_share_of_peak(inquiry, copies.bytes, inquiry->died ? PARTS_AT_FAILURE : PARTS))
+        !is_share_of_peak(context, copies.bytes, context->died ? PARTS_AT_FAILURE : PARTS))
         return;
-    uint64_t percent = 100 * copies.bytes / (inquiry->worst->mark.allocated + copies.bytes - held);
-    struct finding *finding = finding_add(inquiry->device, "logits", copies.bytes, copies.stack);
+    uint64_t percent = 100 * copies.bytes / (context->worst->mark.allocated + copies.bytes - held);
+    struct finding *finding = finding_add(context->device, "logits", copies.bytes, copies.stack);
     finding->summary =
         xasprintf("%" PRIu64 " tensors the size of the logits (%s), %" PRIu64 " of them in fp32, "
                   "are %" PRIu64 "%% of the memory %s at %s.",
                   copies.count, shape_format(logits).text, copies.in_fp32, percent,
-                  held == copies.bytes ? "held" : "needed", worst_moment_name(inquiry));
-    finding->advice = xstrdup(word_advice(inquiry, copies.stack));
+                  held == copies.bytes ? "held" : "needed", worst_moment_name(context));
+    finding->advice = xstrdup(word_advice(context, copies.stack));
     finding->figures[0] = (struct figure){"percent_of_peak", percent};
 }
 

@@ -63,12 +63,12 @@ struct graph_walk {
     bool trained, in_backward, backward_freed;
 };
 
-static void *start(const struct inquiry *inquiry)
+static void *start(const struct context *context)
 {
-    if (!inquiry->device->model.forward_passes)
+    if (!context->device->model.forward_passes)
         return NULL;
     struct graph_walk *walk = xcalloc(1, sizeof *walk);
-    walk->caller_of = xcalloc(inquiry->device->catalog->stacks.count, sizeof *walk->caller_of);
+    walk->caller_of = xcalloc(context->device->catalog->stacks.count, sizeof *walk->caller_of);
     return walk;
 }
 
@@ -98,7 +98,7 @@ static struct tally less(struct tally whole, struct tally part)
                           whole.blocks > part.blocks ? whole.blocks - part.blocks : 0};
 }
 
-static void end_pass(struct graph_walk *walk, const struct inquiry *inquiry, bool returned)
+static void end_pass(struct graph_walk *walk, const struct context *context, bool returned)
 {
     struct pass *pass = &walk->pass;
     if (!pass->running)
@@ -108,7 +108,7 @@ static void end_pass(struct graph_walk *walk, const struct inquiry *inquiry, boo
     struct tally after = less(pass->live, pass->result);
     struct tally before = less(less(pass->live_then, pass->result), pass->input);
     bool still_kept = after.bytes && after.bytes >= pass->made / KEPT_PARTS;
-    if (!inquiry->in_window ||
+    if (!context->in_window ||
         !(still_kept || (before.bytes && before.bytes >= pass->made / KEPT_PARTS)))
         return;
     struct suspicion suspicion = {
@@ -126,18 +126,18 @@ static void end_pass(struct graph_walk *walk, const struct inquiry *inquiry, boo
     merge(still_kept ? &caller->open : &caller->unused, &suspicion);
 }
 
-static uint32_t calling_frame(const struct inquiry *inquiry, const struct caller *caller)
+static uint32_t calling_frame(const struct context *context, const struct caller *caller)
 {
-    const struct catalog *catalog = inquiry->device->catalog;
+    const struct catalog *catalog = context->device->catalog;
     return catalog->stacks.items[stack_caller(catalog, caller->entry)].frame;
 }
 
 /* The run stopped where a backward pass might have come next. It would not have if this line is
  * not the one that trains, or if the line was called again and again. */
-static void cut_short(struct graph_walk *walk, const struct inquiry *inquiry)
+static void cut_short(struct graph_walk *walk, const struct context *context)
 {
-    const struct model *model = &inquiry->device->model;
-    end_pass(walk, inquiry, false);
+    const struct model *model = &context->device->model;
+    end_pass(walk, context, false);
     ARRAY_FOREACH (caller, &walk->callers) {
         if (!caller->open.passes)
             continue;
@@ -146,10 +146,10 @@ static void cut_short(struct graph_walk *walk, const struct inquiry *inquiry)
         ARRAY_FOREACH (other, &walk->callers) {
             any_trains |= other->trains;
             line_trains |=
-                other->trains && calling_frame(inquiry, other) == calling_frame(inquiry, caller);
+                other->trains && calling_frame(context, other) == calling_frame(context, caller);
         }
         if (model->backward_passes)
-            settle(walk, caller, any_trains && !line_trains && inquiry->step > 1);
+            settle(walk, caller, any_trains && !line_trains && context->step > 1);
         else
             settle(walk, caller, caller->open.passes + caller->unused.passes > 1);
     }
@@ -197,17 +197,17 @@ static void track(struct graph_walk *walk, const struct event *event)
     }
 }
 
-static void see_in_pass(struct graph_walk *walk, const struct inquiry *inquiry,
+static void see_in_pass(struct graph_walk *walk, const struct context *context,
                         const struct event *event)
 {
     struct pass *pass = &walk->pass;
     struct caller *caller = &walk->callers.items[pass->caller];
-    const struct origin *origin = origin_of(inquiry->device->origins, event->stack);
+    const struct origin *origin = origin_of(context->device->origins, event->stack);
     if (event->flags & EVENT_RESTORED || event->bucket == BUCKET_WORKSPACE ||
         event->bucket == BUCKET_INPUT)
         return;
     if (origin->entry != caller->entry) {
-        end_pass(walk, inquiry, true);
+        end_pass(walk, context, true);
     } else if (event->verdict == VERDICT_SAVED) {
         caller->trains = true;
         pass->running = false;
@@ -224,7 +224,7 @@ static void see_in_pass(struct graph_walk *walk, const struct inquiry *inquiry,
     }
 }
 
-static void see_free(struct graph_walk *walk, const struct inquiry *inquiry,
+static void see_free(struct graph_walk *walk, const struct context *context,
                      const struct event *event, uint64_t index)
 {
     struct tracked *block = ARRAY_AT(&walk->blocks, event->slot);
@@ -236,7 +236,7 @@ static void see_free(struct graph_walk *walk, const struct inquiry *inquiry,
         walk->pass.live = less(walk->pass.live, (struct tally){event->bytes, 1});
     /* What goes as the process ends may have been waiting for backward. */
     if (caller->open.passes && block->pass >= caller->first_open &&
-        index < inquiry->device->model.totals.end_of_work) {
+        index < context->device->model.totals.end_of_work) {
         caller->open_freed += event->bytes;
         if (2 * caller->open_freed >= caller->open_kept)
             settle(walk, caller, true);
@@ -245,15 +245,15 @@ static void see_free(struct graph_walk *walk, const struct inquiry *inquiry,
     walk->tracked_blocks--;
 }
 
-static void open_stretch(struct graph_walk *walk, const struct inquiry *inquiry,
+static void open_stretch(struct graph_walk *walk, const struct context *context,
                          const struct event *event)
 {
     if (event->starts) {
-        end_pass(walk, inquiry, true);
+        end_pass(walk, context, true);
         if (walk->in_backward)
             end_backward(walk);
         if (event->starts == STARTS_PASS) {
-            begin_pass(walk, origin_of(inquiry->device->origins, event->stack)->entry);
+            begin_pass(walk, origin_of(context->device->origins, event->stack)->entry);
         } else {
             if (!walk->trained)
                 ARRAY_FOREACH (caller, &walk->callers)
@@ -262,7 +262,7 @@ static void open_stretch(struct graph_walk *walk, const struct inquiry *inquiry,
             walk->backward_freed = false;
         }
     } else if (event->kind == EVENT_OUT_OF_MEMORY) {
-        cut_short(walk, inquiry);
+        cut_short(walk, context);
     } else if (event->kind == EVENT_GAP) {
         walk->pass.running = false;
         ARRAY_FOREACH (caller, &walk->callers)
@@ -270,49 +270,49 @@ static void open_stretch(struct graph_walk *walk, const struct inquiry *inquiry,
     }
 }
 
-static void consume(void *state, const struct inquiry *inquiry, const struct event *events,
+static void consume(void *state, const struct context *context, const struct event *events,
                     size_t count)
 {
     struct graph_walk *walk = state;
-    open_stretch(walk, inquiry, events);
+    open_stretch(walk, context, events);
     if (!walk->pass.running && !walk->tracked_blocks)
         return;
     for (size_t i = 0; i < count; i++) {
         const struct event *event = &events[i];
         if (event->kind == EVENT_ALLOC && walk->pass.running) {
-            see_in_pass(walk, inquiry, event);
+            see_in_pass(walk, context, event);
         } else if (event->kind == EVENT_FREE && walk->tracked_blocks) {
             walk->backward_freed |= event->verdict == VERDICT_SAVED;
             if (walk->in_backward && !(event->flags & EVENT_IN_BACKWARD) && walk->open_callers &&
                 event->verdict != VERDICT_BACKWARD_SCRATCH)
                 end_backward(walk);
-            see_free(walk, inquiry, event, inquiry->first_index + i);
+            see_free(walk, context, event, context->first_index + i);
         }
     }
 }
 
-static bool is_certain(const struct caller *caller, const struct inquiry *inquiry)
+static bool is_certain(const struct caller *caller, const struct context *context)
 {
     const struct suspicion *unused = &caller->unused;
-    const uint64_t *peaks = inquiry->device->usage->bucket_peaks;
-    if (inquiry->stopped_in_first_forward)
+    const uint64_t *peaks = context->device->usage->bucket_peaks;
+    if (context->stopped_in_first_forward)
         return false;
     /* One step that was skipped for a loss that was not finite, or one trial before training. */
-    uint64_t in_training = inquiry->device->usage->forward.mark.buckets[BUCKET_ACTIVATION];
+    uint64_t in_training = context->device->usage->forward.mark.buckets[BUCKET_ACTIVATION];
     bool is_trial = caller->ran_before_training && unused->bytes < 2 * in_training;
     if (unused->passes < 2 && (caller->trains || is_trial))
         return false;
     /* Where no weight is frozen, grad mode always builds a graph. Buffers have no gradients. */
     bool none_frozen = peaks[BUCKET_GRADIENT] >= peaks[BUCKET_PARAMETER] / 10 * 9;
     return unused->blocks >= BLOCKS_OF_A_GRAPH || none_frozen ||
-           (unused->outlived && !inquiry->device->model.backward_passes);
+           (unused->outlived && !context->device->model.backward_passes);
 }
 
-static void report(const struct caller *caller, const struct inquiry *inquiry)
+static void report(const struct caller *caller, const struct context *context)
 {
     const struct suspicion *unused = &caller->unused;
     struct finding *finding =
-        finding_add_at_call(inquiry, "no_backward", unused->bytes, unused->stack);
+        finding_add_at_call(context, "no_backward", unused->bytes, unused->stack);
     finding->summary = xasprintf(
         "%" PRIu32 " forward pass%s from this line kept activations for a backward pass that "
         "never came.",
@@ -324,20 +324,20 @@ static void report(const struct caller *caller, const struct inquiry *inquiry)
     finding->figures[0] = (struct figure){"passes", unused->passes};
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     AUTO_FREE struct graph_walk *walk = state;
-    const struct run_info *run = &inquiry->device->source->run;
-    const struct model *model = &inquiry->device->model;
+    const struct run_info *run = &context->device->source->run;
+    const struct model *model = &context->device->model;
     if (walk->in_backward)
         end_backward(walk);
     if (!run->complete || run->exit_status || model->totals.end_event < model->events)
-        cut_short(walk, inquiry);
-    end_pass(walk, inquiry, true);
+        cut_short(walk, context);
+    end_pass(walk, context, true);
     ARRAY_FOREACH (caller, &walk->callers) {
         settle(walk, caller, true);
-        if (is_worth_a_change(inquiry, caller->unused.bytes) && is_certain(caller, inquiry))
-            report(caller, inquiry);
+        if (is_worth_a_change(context, caller->unused.bytes) && is_certain(caller, context))
+            report(caller, context);
     }
     ARRAY_FREE(&walk->callers);
     ARRAY_FREE(&walk->blocks);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "report/analysis/findings/detectors.h"
-#include "report/analysis/findings/relief.h"
+#include "report/analysis/findings/peak_without.h"
 #include "report/base/size.h"
 
 /* The classes in torch.optim that take `fused=True`. */
@@ -11,31 +11,31 @@
 #define MOST_BLOCKS_OF_ONE_PARAMETER 3
 
 struct scratch_walk {
-    struct relief relief;
+    struct peak_without without;
     uint64_t scratch;
 };
 
-static void *start(const struct inquiry *inquiry)
+static void *start(const struct context *context)
 {
-    return inquiry->device->model.backward_passes ? xcalloc(1, sizeof(struct scratch_walk)) : NULL;
+    return context->device->model.backward_passes ? xcalloc(1, sizeof(struct scratch_walk)) : NULL;
 }
 
-static void consume(void *state, const struct inquiry *inquiry, const struct event *events,
+static void consume(void *state, const struct context *context, const struct event *events,
                     size_t count)
 {
     struct scratch_walk walk = *(struct scratch_walk *)state;
     for (const struct event *event = events; event < events + count; event++) {
         if (event->verdict == VERDICT_OPTIMIZER_SCRATCH)
             walk.scratch += live_change(event);
-        relief_apply(&walk.relief, inquiry, event, walk.scratch);
+        peak_without_apply(&walk.without, context, event, walk.scratch);
     }
     *(struct scratch_walk *)state = walk;
 }
 
-static bool is_foreach(const struct inquiry *inquiry, uint32_t stack)
+static bool is_foreach(const struct context *context, uint32_t stack)
 {
     static const char prefix[] = "_foreach_";
-    const char *name = origin_of(inquiry->device->origins, stack)->operator_name;
+    const char *name = origin_of(context->device->origins, stack)->operator_name;
     return !strncmp(name, prefix, sizeof prefix - 1);
 }
 
@@ -48,10 +48,10 @@ static const struct frame *optimizer_frame(const struct catalog *catalog, uint32
     return NULL;
 }
 
-static char *word_advice(const struct inquiry *inquiry, uint32_t stack)
+static char *word_advice(const struct context *context, uint32_t stack)
 {
-    const struct frame *optimizer = optimizer_frame(inquiry->device->catalog, stack);
-    uint64_t evidence = inquiry_evidence(inquiry, stack);
+    const struct frame *optimizer = optimizer_frame(context->device->catalog, stack);
+    uint64_t evidence = context_evidence(context, stack);
     if (!optimizer || !strstr(optimizer->file, "torch/optim/"))
         return xstrdup("Update one parameter, or a few, at a time, and in place.");
     const char *name = optimizer->self_class;
@@ -71,55 +71,55 @@ struct scratch {
     uint32_t stack; /* of the largest holding */
 };
 
-static struct scratch scratch_at(const struct inquiry *inquiry)
+static struct scratch scratch_at(const struct context *context)
 {
     struct scratch scratch = {0};
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings) {
+    ARRAY_FOREACH (holding, &context->worst->holdings) {
         if (holding->block.verdict != VERDICT_OPTIMIZER_SCRATCH)
             continue;
         scratch.stack = scratch.stack ?: holding->block.stack;
         scratch.bytes += holding->bytes;
     }
-    ARRAY_FOREACH (holding, &inquiry->worst->holdings)
+    ARRAY_FOREACH (holding, &context->worst->holdings)
         if (holding->block.stack == scratch.stack)
             scratch.blocks += holding->count;
     return scratch;
 }
 
-static void report_failure(const struct inquiry *inquiry, struct scratch scratch)
+static void report_failure(const struct context *context, struct scratch scratch)
 {
-    uint32_t stack = inquiry->failure.stack;
-    if (!is_foreach(inquiry, stack) || !(inquiry_evidence(inquiry, stack) & SEEN_OPTIMIZER))
+    uint32_t stack = context->failure.stack;
+    if (!is_foreach(context, stack) || !(context_evidence(context, stack) & SEEN_OPTIMIZER))
         return;
-    uint64_t whole = inquiry->worst->mark.buckets[BUCKET_GRADIENT];
-    uint64_t asked = scratch.bytes + inquiry->failure.bytes;
+    uint64_t whole = context->worst->mark.buckets[BUCKET_GRADIENT];
+    uint64_t asked = scratch.bytes + context->failure.bytes;
     struct finding *finding =
-        finding_add(inquiry->device, "optimizer_peak", whole > asked ? whole : asked, stack);
+        finding_add(context->device, "optimizer_peak", whole > asked ? whole : asked, stack);
     finding->estimated = true;
     finding->summary = xstrdup("The run failed in the optimizer, which works on all parameters at "
                                "once and needs one more copy of them for that.");
-    finding->advice = word_advice(inquiry, stack);
+    finding->advice = word_advice(context, stack);
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     AUTO_FREE struct scratch_walk *walk = state;
-    struct scratch scratch = scratch_at(inquiry);
-    if (inquiry->died) {
-        report_failure(inquiry, scratch);
+    struct scratch scratch = scratch_at(context);
+    if (context->died) {
+        report_failure(context, scratch);
         return;
     }
-    uint64_t gain = relief_gain(&walk->relief, inquiry);
+    uint64_t gain = peak_without_gain(&walk->without, context);
     bool all_at_once =
-        is_foreach(inquiry, scratch.stack) || scratch.blocks > MOST_BLOCKS_OF_ONE_PARAMETER;
-    if (!all_at_once || !is_worth_a_change(inquiry, gain))
+        is_foreach(context, scratch.stack) || scratch.blocks > MOST_BLOCKS_OF_ONE_PARAMETER;
+    if (!all_at_once || !is_worth_a_change(context, gain))
         return;
     struct finding *finding =
-        finding_add(inquiry->device, "optimizer_peak", scratch.bytes, scratch.stack);
+        finding_add(context->device, "optimizer_peak", scratch.bytes, scratch.stack);
     finding->summary = xasprintf("The peak is in the optimizer, which works on all parameters at "
                                  "once. Without its temporaries the peak would be %s lower.",
                                  SIZE(gain));
-    finding->advice = word_advice(inquiry, scratch.stack);
+    finding->advice = word_advice(context, scratch.stack);
     finding->figures[0] = (struct figure){"peak_saving", gain};
 }
 

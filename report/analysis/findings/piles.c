@@ -41,10 +41,10 @@ struct piles {
     uint64_t frees;
 };
 
-struct piles *piles_create(const struct inquiry *inquiry)
+struct piles *piles_create(const struct context *context)
 {
     struct piles *piles = xcalloc(1, sizeof *piles);
-    piles->by_stack = xcalloc(inquiry->device->catalog->stacks.count, sizeof *piles->by_stack);
+    piles->by_stack = xcalloc(context->device->catalog->stacks.count, sizeof *piles->by_stack);
     return piles;
 }
 
@@ -105,7 +105,7 @@ static bool has_fallen(const struct climb *climb, uint32_t blocks)
     return 4 * (uint64_t)blocks < climb->first.blocks + 3 * (uint64_t)climb->top.blocks;
 }
 
-static __attribute__((noinline)) void visit(struct piles *piles, const struct inquiry *inquiry,
+static __attribute__((noinline)) void visit(struct piles *piles, const struct context *context,
                                             const struct event *event, uint64_t index)
 {
     struct pile *pile = &piles->by_stack[event->stack];
@@ -128,24 +128,24 @@ static __attribute__((noinline)) void visit(struct piles *piles, const struct in
     }
     climb->frees_at_top = piles->frees;
     climb->opening = *event;
-    climb->inferring = inquiry->inferring;
-    pace_add_rise(&climb->pace, (struct visit){index, history->visits, event->step, inquiry->gaps},
+    climb->inferring = context->inferring;
+    pace_add_rise(&climb->pace, (struct visit){index, history->visits, event->step, context->gaps},
                   pile->bytes > climb->below_top.bytes ? pile->bytes - climb->below_top.bytes : 0);
 }
 
-void piles_consume(struct piles *piles, const struct inquiry *inquiry, const struct event *events,
+void piles_consume(struct piles *piles, const struct context *context, const struct event *events,
                    size_t count)
 {
     /* Without passes to go by, each allocation is a visit. */
-    uint32_t tick = inquiry->tick;
-    uint32_t tick_after_visit = inquiry->loopless ? 0 : tick;
+    uint32_t tick = context->tick;
+    uint32_t tick_after_visit = context->loopless ? 0 : tick;
     for (size_t i = 0; i < count; i++) {
         const struct event *event = &events[i];
         struct pile *pile = &piles->by_stack[event->stack];
         if (event->kind == EVENT_ALLOC) {
             if (pile->tick != tick && !(event->flags & EVENT_RESTORED)) {
-                if ((pile->blocks || pile->history) && inquiry->in_window)
-                    visit(piles, inquiry, event, inquiry->first_index + i);
+                if ((pile->blocks || pile->history) && context->in_window)
+                    visit(piles, context, event, context->first_index + i);
                 pile->tick = tick_after_visit;
                 pile->most_bytes = pile->made = 0;
             }
@@ -164,9 +164,9 @@ void piles_consume(struct piles *piles, const struct inquiry *inquiry, const str
     }
 }
 
-bool piles_saw_graph_freed(const struct piles *piles, const struct inquiry *inquiry)
+bool piles_saw_graph_freed(const struct piles *piles, const struct context *context)
 {
-    for (size_t stack = 0; stack < inquiry->device->catalog->stacks.count; stack++)
+    for (size_t stack = 0; stack < context->device->catalog->stacks.count; stack++)
         if (piles->by_stack[stack].saves)
             return true;
     return false;
@@ -174,17 +174,17 @@ bool piles_saw_graph_freed(const struct piles *piles, const struct inquiry *inqu
 
 /* With no passes, a loop that leaks must be told from one that builds a model or loads data: it
  * computes what it keeps, or frees other things as it goes. */
-static bool is_work(const struct inquiry *inquiry, const struct climb *climb)
+static bool is_work(const struct context *context, const struct climb *climb)
 {
-    uint64_t evidence = inquiry_evidence(inquiry, climb->opening.stack);
+    uint64_t evidence = context_evidence(context, climb->opening.stack);
     if (evidence & (SEEN_MODULE_CALL | SEEN_MODEL_MAKING | SEEN_TORCH_LOAD | SEEN_DEEPCOPY))
         return false;
-    const struct origin *origin = origin_of(inquiry->device->origins, climb->opening.stack);
+    const struct origin *origin = origin_of(context->device->origins, climb->opening.stack);
     bool computed = *origin->operator_name && !(evidence & SEEN_OP_CREATION);
     return computed || climb->frees_at_top - climb->frees_before >= climb->pace.rises - 1;
 }
 
-static struct growth largest_growth(const struct piles *piles, const struct inquiry *inquiry,
+static struct growth largest_growth(const struct piles *piles, const struct context *context,
                                     const struct pile *pile)
 {
     struct history *history = &piles->histories.items[pile->history - 1];
@@ -194,28 +194,28 @@ static struct growth largest_growth(const struct piles *piles, const struct inqu
     /* Garbage that the collector gets to is a finding of its own. */
     if (4 * history->collected >= most_blocks)
         return (struct growth){0};
-    if (is_climbing(history) && pace_lasts_to_the_end(&climb->pace, inquiry) &&
-        (!inquiry->loopless || is_work(inquiry, climb))) {
+    if (is_climbing(history) && pace_lasts_to_the_end(&climb->pace, context) &&
+        (!context->loopless || is_work(context, climb))) {
         struct growth growth = describe(pile, history);
         /* A pile that was cleared before at this height would likely be cleared again. */
         bool unprecedented = climb->top.blocks - climb->first.blocks >= history->ceiling;
-        bool just_ran = inquiry->loopless || pile->tick + 1 >= inquiry->tick;
-        growth.endless = (growth.per_step > 0 || inquiry->loopless) && unprecedented;
-        growth.at_failure = inquiry->died && (growth.endless || just_ran);
+        bool just_ran = context->loopless || pile->tick + 1 >= context->tick;
+        growth.endless = (growth.per_step > 0 || context->loopless) && unprecedented;
+        growth.at_failure = context->died && (growth.endless || just_ran);
         if (growth.endless || growth.at_failure)
             return growth;
     }
     end_climb(pile, history);
-    return inquiry->loopless ? (struct growth){0} : history->best;
+    return context->loopless ? (struct growth){0} : history->best;
 }
 
-void piles_finish(struct piles *piles, const struct inquiry *inquiry, growth_list *growths)
+void piles_finish(struct piles *piles, const struct context *context, growth_list *growths)
 {
-    for (uint32_t stack = 0; stack < inquiry->device->catalog->stacks.count; stack++) {
+    for (uint32_t stack = 0; stack < context->device->catalog->stacks.count; stack++) {
         const struct pile *pile = &piles->by_stack[stack];
-        if (!pile->history || inquiry_evidence(inquiry, stack) & NEVER_A_LEAK)
+        if (!pile->history || context_evidence(context, stack) & NEVER_A_LEAK)
             continue;
-        struct growth growth = largest_growth(piles, inquiry, pile);
+        struct growth growth = largest_growth(piles, context, pile);
         /* A recurrent cell that is called in a loop, and that backward would have freed. */
         bool unrolled = pile->saves && growth.per_step == 0;
         if (growth.bytes && !unrolled)

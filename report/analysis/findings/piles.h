@@ -6,10 +6,10 @@
 
 struct piles;
 
-struct piles *piles_create(const struct inquiry *inquiry);
-void piles_consume(struct piles *piles, const struct inquiry *inquiry, const struct event *events,
+struct piles *piles_create(const struct context *context);
+void piles_consume(struct piles *piles, const struct context *context, const struct event *events,
                    size_t count);
 /* Whether a backward pass freed what a forward pass had kept for it. */
-bool piles_saw_graph_freed(const struct piles *piles, const struct inquiry *inquiry);
+bool piles_saw_graph_freed(const struct piles *piles, const struct context *context);
 /* Adds each stack's largest pile, and frees `piles`. */
-void piles_finish(struct piles *piles, const struct inquiry *inquiry, growth_list *growths);
+void piles_finish(struct piles *piles, const struct context *context, growth_list *growths);

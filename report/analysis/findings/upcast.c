@@ -26,9 +26,9 @@ static bool is_16_bits(const struct shape *shape)
     return shape->dtype == DTYPE_FP16 || shape->dtype == DTYPE_BF16;
 }
 
-static void *start(const struct inquiry *inquiry)
+static void *start(const struct context *context)
 {
-    const struct catalog *catalog = inquiry->device->catalog;
+    const struct catalog *catalog = context->device->catalog;
     bool any = false;
     ARRAY_FOREACH (shape, &catalog->shapes)
         any |= is_16_bits(shape);
@@ -40,17 +40,17 @@ static void *start(const struct inquiry *inquiry)
     return walk;
 }
 
-static bool is_weight(const struct inquiry *inquiry, const struct event *event)
+static bool is_weight(const struct context *context, const struct event *event)
 {
     return event->bucket == BUCKET_PARAMETER ||
-           inquiry_evidence(inquiry, event->stack) & SEEN_MODEL_MAKING;
+           context_evidence(context, event->stack) & SEEN_MODEL_MAKING;
 }
 
-static void see_cast(struct upcast_walk *walk, const struct inquiry *inquiry,
+static void see_cast(struct upcast_walk *walk, const struct context *context,
                      const struct event *event)
 {
-    const struct shape *shape = inquiry_shape(inquiry, event->shape);
-    uint64_t evidence = inquiry_evidence(inquiry, event->stack);
+    const struct shape *shape = context_shape(context, event->shape);
+    uint64_t evidence = context_evidence(context, event->stack);
     if (shape->dtype != DTYPE_FP32 || !(evidence & SEEN_OP_COPY) ||
         evidence & (SEEN_ACTIVITY | SEEN_BATCH_LOADING))
         return;
@@ -73,13 +73,13 @@ static void see_weight_freed(struct upcast_walk *walk, const struct shape *old, 
     }
 }
 
-static void see_preparation(struct upcast_walk *walk, const struct inquiry *inquiry,
+static void see_preparation(struct upcast_walk *walk, const struct context *context,
                             const struct event *event)
 {
-    const struct shape *shape = inquiry_shape(inquiry, event->shape);
-    if (!is_16_bits(shape) || !is_weight(inquiry, event)) {
+    const struct shape *shape = context_shape(context, event->shape);
+    if (!is_16_bits(shape) || !is_weight(context, event)) {
         if (event->kind == EVENT_ALLOC)
-            see_cast(walk, inquiry, event);
+            see_cast(walk, context, event);
     } else if (event->kind == EVENT_ALLOC) {
         *ARRAY_AT(&walk->casts_before, event->slot) = (uint32_t)walk->upcasts.count;
     } else {
@@ -88,7 +88,7 @@ static void see_preparation(struct upcast_walk *walk, const struct inquiry *inqu
 }
 
 /* Follows the copies, and the gradients that show which of them train. */
-static void follow(struct upcast_walk *walk, const struct inquiry *inquiry,
+static void follow(struct upcast_walk *walk, const struct context *context,
                    const struct event *event, uint64_t index)
 {
     if (event->bucket == BUCKET_GRADIENT) {
@@ -97,13 +97,13 @@ static void follow(struct upcast_walk *walk, const struct inquiry *inquiry,
             walk->most_gradients[event->shape] = live;
     } else if (event->kind == EVENT_FREE && event->slot < walk->upcast_of.count) {
         uint32_t *number = &walk->upcast_of.items[event->slot];
-        if (*number && index < inquiry->device->model.totals.allocated.event)
+        if (*number && index < context->device->model.totals.allocated.event)
             walk->upcasts.items[*number - 1].freed = true;
         *number = 0;
     }
 }
 
-static void consume(void *state, const struct inquiry *inquiry, const struct event *events,
+static void consume(void *state, const struct context *context, const struct event *events,
                     size_t count)
 {
     struct upcast_walk *walk = state;
@@ -112,12 +112,12 @@ static void consume(void *state, const struct inquiry *inquiry, const struct eve
     if (!preparing && !walk->replaced_any)
         return;
     for (size_t i = 0; i < count; i++) {
-        uint64_t index = inquiry->first_index + i;
+        uint64_t index = context->first_index + i;
         if (events[i].kind > EVENT_FREE)
             continue;
-        follow(walk, inquiry, &events[i], index);
-        if (preparing && index < inquiry->device->model.totals.end_of_work)
-            see_preparation(walk, inquiry, &events[i]);
+        follow(walk, context, &events[i], index);
+        if (preparing && index < context->device->model.totals.end_of_work)
+            see_preparation(walk, context, &events[i]);
     }
 }
 
@@ -137,12 +137,12 @@ struct frozen {
     const struct upcast *largest;
 };
 
-static struct frozen sum_frozen(const struct upcast_walk *walk, const struct inquiry *inquiry)
+static struct frozen sum_frozen(const struct upcast_walk *walk, const struct context *context)
 {
     struct trained trained = {0};
-    for (uint32_t shape = 0; shape < inquiry->device->catalog->shapes.count; shape++)
+    for (uint32_t shape = 0; shape < context->device->catalog->shapes.count; shape++)
         if (walk->most_gradients[shape])
-            *trained_count(&trained, inquiry_shape(inquiry, shape)->elements) +=
+            *trained_count(&trained, context_shape(context, shape)->elements) +=
                 (uint32_t)walk->most_gradients[shape];
     struct frozen frozen = {0};
     ARRAY_FOREACH (upcast, &walk->upcasts) {
@@ -163,19 +163,19 @@ static struct frozen sum_frozen(const struct upcast_walk *walk, const struct inq
     return frozen;
 }
 
-static void report(const struct frozen *frozen, const struct inquiry *inquiry)
+static void report(const struct frozen *frozen, const struct context *context)
 {
     uint32_t stack = frozen->largest->stack;
-    const struct model *model = &inquiry->device->model;
-    bool stopped_early = model->steps <= 1 && (inquiry->died || !model->source->run.complete);
-    struct finding *finding = finding_add(inquiry->device, "upcast", frozen->added, stack);
+    const struct model *model = &context->device->model;
+    bool stopped_early = model->steps <= 1 && (context->died || !model->source->run.complete);
+    struct finding *finding = finding_add(context->device, "upcast", frozen->added, stack);
     finding->summary = xasprintf(
         "This line turned %" PRIu64 " weights from 16 bits into fp32, which doubled their size, %s",
         frozen->tensors,
         stopped_early ? "and the run ended before it showed whether they train."
                       : "and they never get a gradient.");
     finding->advice = xstrdup(
-        inquiry_evidence(inquiry, stack) & SEEN_PEFT
+        context_evidence(context, stack) & SEEN_PEFT
             ? "`prepare_model_for_kbit_training` casts every weight that is not quantized. Leave "
               "it out and call `model.gradient_checkpointing_enable()` yourself, or cast the "
               "frozen weights back afterwards."
@@ -183,12 +183,12 @@ static void report(const struct frozen *frozen, const struct inquiry *inquiry)
               "run the model under `torch.autocast`.");
 }
 
-static void finish(void *state, const struct inquiry *inquiry)
+static void finish(void *state, const struct context *context)
 {
     AUTO_FREE struct upcast_walk *walk = state;
-    struct frozen frozen = sum_frozen(walk, inquiry);
-    if (frozen.largest && is_worth_a_change(inquiry, frozen.added))
-        report(&frozen, inquiry);
+    struct frozen frozen = sum_frozen(walk, context);
+    if (frozen.largest && is_worth_a_change(context, frozen.added))
+        report(&frozen, context);
     ARRAY_FREE(&walk->upcasts);
     ARRAY_FREE(&walk->upcast_of);
     ARRAY_FREE(&walk->casts_before);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "report/analysis/theory/traits.h"
+#include "report/analysis/step/traits.h"
 
 typedef ARRAY(const struct sample_block *) block_list;
 

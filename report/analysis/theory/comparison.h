@@ -1,8 +1,8 @@
 /* One layer's saved activations as measured, each matched with a tensor of the refined formula. */
 #pragma once
 
-#include "report/analysis/theory/estimate.h"
-#include "report/analysis/theory/layers.h"
+#include "report/analysis/formula/estimate.h"
+#include "report/analysis/step/layers.h"
 
 /* Tensors that are alike in all that is shown of them. */
 struct compared_tensor {

@@ -1,8 +1,8 @@
 /* A job in a few words: "llama, 1.24B parameters, batch 4 x 512, autocast, AdamW". */
 #pragma once
 
-#include "report/analysis/theory/estimate.h"
-#include "report/analysis/theory/traits.h"
+#include "report/analysis/formula/estimate.h"
+#include "report/analysis/step/traits.h"
 
 /* The caller frees the text. */
 char *describe_estimate(const struct estimate *estimate);

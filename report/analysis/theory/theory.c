@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "report/analysis/formula/refined.h"
+#include "report/analysis/formula/state.h"
 #include "report/analysis/theory/description.h"
-#include "report/analysis/theory/refined.h"
-#include "report/analysis/theory/state.h"
 
 bool theory_of_bucket(const struct theory_report *theory, enum bucket bucket, uint64_t *bytes)
 {

@@ -1,8 +1,8 @@
 /* What the memory should have been, for the report to set beside what it was. */
 #pragma once
 
+#include "report/analysis/step/traits.h"
 #include "report/analysis/theory/comparison.h"
-#include "report/analysis/theory/traits.h"
 
 struct theory_report {
     bool known[BUCKET_COUNT]; /* the rest is withheld */

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/view/screen.h"
+#include "report/view/text/screen.h"
 #include "tools/launcher/doctor/checkup.h"
 #include "tools/launcher/run.h"
 #include "tools/launcher/trial.h"

@@ -14,13 +14,13 @@ enum {
     EXIT_COMMAND_FAILED = 3,
 };
 
-static int exit_status(const struct inquiry *inquiry)
+static int exit_status(const struct fit_loop *loop)
 {
-    if (inquiry->limit == LIMIT_ERROR)
+    if (loop->limit == LIMIT_ERROR)
         return EXIT_COMMAND_FAILED;
-    if (inquiry->limit == LIMIT_NONE || inquiry->limit == LIMIT_NO_GPU)
+    if (loop->limit == LIMIT_NONE || loop->limit == LIMIT_NO_GPU)
         return EXIT_USAGE;
-    return inquiry->best ? 0 : EXIT_NOTHING_FITS;
+    return loop->best ? 0 : EXIT_NOTHING_FITS;
 }
 
 static bool copy_file(const char *from, const char *to, struct error *error)
@@ -49,18 +49,18 @@ static bool keep_trace(const struct probe *probe, const char *path, struct error
 
 static bool fit(const struct fit_options *options, int *status, struct error *error)
 {
-    struct inquiry inquiry;
-    struct inquiry_listener listener = {summary_show_running, summary_show_finished};
+    struct fit_loop loop;
+    struct fit_loop_listener listener = {summary_show_running, summary_show_finished};
     run_announce(&options->run);
-    bool done = inquiry_run(&inquiry, options, listener, error);
+    bool done = fit_loop_run(&loop, options, listener, error);
     if (done) {
-        summary_relay_output(&inquiry);
+        summary_relay_output(&loop);
         fputc('\n', stderr);
-        (options->json ? summary_print_json : summary_print_text)(&inquiry, options);
-        *status = exit_status(&inquiry);
-        done = keep_trace(inquiry.best, options->output, error);
+        (options->json ? summary_print_json : summary_print_text)(&loop, options);
+        *status = exit_status(&loop);
+        done = keep_trace(loop.best, options->output, error);
     }
-    inquiry_deinit(&inquiry);
+    fit_loop_deinit(&loop);
     return done;
 }
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "report/base/size.h"
-#include "report/view/json.h"
-#include "report/view/screen.h"
+#include "report/view/json/json.h"
+#include "report/view/text/screen.h"
 
 #define ERROR_LINES 40
 #define BAR_WIDTH 30
@@ -65,26 +65,26 @@ void summary_show_finished(const struct probe *probe)
                 probe->outcome == OUTCOME_ENDED ? "ended after" : "stopped after", seen->steps);
 }
 
-static void print_verdict(struct screen *screen, const struct inquiry *inquiry, const char *gpu)
+static void print_verdict(struct screen *screen, const struct fit_loop *loop, const char *gpu)
 {
-    uint64_t best = inquiry->best ? inquiry->best->plan.value : 0;
-    uint64_t next = inquiry->next ? inquiry->next->plan.value : 0;
-    if (inquiry->limit == LIMIT_NO_GPU)
+    uint64_t best = loop->best ? loop->best->plan.value : 0;
+    uint64_t next = loop->next ? loop->next->plan.value : 0;
+    if (loop->limit == LIMIT_NO_GPU)
         screen_wrap(screen, STYLE_BAD, 0,
                     "NO ANSWER: the command allocated no GPU memory. On a machine without a GPU, "
                     "add --simulate GPU.");
-    else if (inquiry->limit == LIMIT_NONE)
+    else if (loop->limit == LIMIT_NONE)
         screen_wrap(screen, STYLE_BAD, 0,
                     "NO ANSWER: memory has stopped depending on {}, and %" PRIu64
                     " still fits on %s. Does the script use the value?",
                     best, gpu);
-    else if (inquiry->limit == LIMIT_MAX)
+    else if (loop->limit == LIMIT_MAX)
         screen_wrap(screen, STYLE_GOOD, 0, "%" PRIu64 " FITS on %s, and --max allows no more.",
                     best, gpu);
-    else if (inquiry->limit == LIMIT_MEMORY && best)
+    else if (loop->limit == LIMIT_MEMORY && best)
         screen_wrap(screen, STYLE_GOOD, 0,
                     "%" PRIu64 " FITS on %s, and %" PRIu64 " runs out of memory.", best, gpu, next);
-    else if (inquiry->limit == LIMIT_MEMORY)
+    else if (loop->limit == LIMIT_MEMORY)
         screen_wrap(screen, STYLE_BAD, 0,
                     "NOTHING FITS on %s: even %" PRIu64 " runs out of memory.", gpu, next);
     else if (best)
@@ -154,29 +154,29 @@ static void print_headroom(struct screen *screen, const struct probe *best)
 }
 
 /* The run whose memory the answer shows: the largest that fits, else the one that got furthest. */
-static const struct probe *shown_probe(const struct inquiry *inquiry)
+static const struct probe *shown_probe(const struct fit_loop *loop)
 {
     const struct probe *probe =
-        inquiry->limit == LIMIT_MEMORY && !inquiry->best ? inquiry->next : inquiry->best;
+        loop->limit == LIMIT_MEMORY && !loop->best ? loop->next : loop->best;
     return probe && probe->seen.devices ? probe : NULL;
 }
 
-static bool is_simulated(const struct inquiry *inquiry, const struct fit_options *options)
+static bool is_simulated(const struct fit_loop *loop, const struct fit_options *options)
 {
-    const struct probe *probe = shown_probe(inquiry);
+    const struct probe *probe = shown_probe(loop);
     return options->run.gpu || (probe && probe->seen.fullest.simulated);
 }
 
-void summary_print_text(const struct inquiry *inquiry, const struct fit_options *options)
+void summary_print_text(const struct fit_loop *loop, const struct fit_options *options)
 {
     struct screen screen = screen_on(stdout);
     AUTO_FREE char *gpu =
-        is_simulated(inquiry, options)
+        is_simulated(loop, options)
             ? xasprintf("a simulated %s", options->run.gpu ? options->run.gpu->name : "GPU")
             : xstrdup("this GPU");
-    const struct probe *shown = shown_probe(inquiry);
-    print_verdict(&screen, inquiry, gpu);
-    if (shown && shown == inquiry->best)
+    const struct probe *shown = shown_probe(loop);
+    print_verdict(&screen, loop, gpu);
+    if (shown && shown == loop->best)
         print_headroom(&screen, shown);
     if (shown)
         print_footprint(&screen, shown);
@@ -192,13 +192,12 @@ static json_t *json_run(const struct probe *probe)
                      json_count(use->peak_reserved), "seconds", probe->seconds);
 }
 
-void summary_print_json(const struct inquiry *inquiry, const struct fit_options *options)
+void summary_print_json(const struct fit_loop *loop, const struct fit_options *options)
 {
-    const struct probe *best = inquiry->limit == LIMIT_NO_GPU ? NULL : inquiry->best;
-    json_t *root = json_pack("{si sb so ss}", "schema", JSON_SCHEMA, "simulated",
-                             is_simulated(inquiry, options), "value",
-                             best ? json_count(best->plan.value) : json_null(), "limited_by",
-                             limit_names[inquiry->limit]);
+    const struct probe *best = loop->limit == LIMIT_NO_GPU ? NULL : loop->best;
+    json_t *root = json_pack(
+        "{si sb so ss}", "schema", JSON_SCHEMA, "simulated", is_simulated(loop, options), "value",
+        best ? json_count(best->plan.value) : json_null(), "limited_by", limit_names[loop->limit]);
     if (best) {
         const struct footprint *use = &best->seen.fullest;
         json_object_set_new(root, "total", json_count(use->total));
@@ -209,19 +208,19 @@ void summary_print_json(const struct inquiry *inquiry, const struct fit_options 
         json_object_set_new(root, "at_peak", json_buckets(use->at_peak));
     }
     json_t *runs = json_array();
-    ARRAY_FOREACH (probe, &inquiry->probes)
+    ARRAY_FOREACH (probe, &loop->probes)
         json_array_append_new(runs, json_run(probe));
     json_object_set_new(root, "runs", runs);
     json_print(stdout, root);
 }
 
-void summary_relay_output(const struct inquiry *inquiry)
+void summary_relay_output(const struct fit_loop *loop)
 {
-    if (inquiry->best)
-        trial_relay_warnings(&inquiry->best->trial);
-    if (inquiry->limit != LIMIT_ERROR)
+    if (loop->best)
+        trial_relay_warnings(&loop->best->trial);
+    if (loop->limit != LIMIT_ERROR)
         return;
     fprintf(stderr, "\nWith %" PRIu64 " the command exited with status %d. Its output ends:\n",
-            inquiry->next->plan.value, inquiry->next->status);
-    trial_relay_ending(&inquiry->next->trial, ERROR_LINES);
+            loop->next->plan.value, loop->next->status);
+    trial_relay_ending(&loop->next->trial, ERROR_LINES);
 }

@@ -1,8 +1,0 @@
-/* The smallest device in which a run fits. */
-#pragma once
-
-#include "report/analysis/cache/replay.h"
-
-/* A whole number of MiB at which the run fits and one less at which it does not; 0 where it fits
- * in none. `must_pass` also asks that the script's last failure succeeds. */
-uint64_t smallest_memory(const struct script *script, struct replay_plan plan, bool must_pass);

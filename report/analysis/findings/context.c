@@ -1,0 +1,126 @@
+#include "report/analysis/findings/context.h"
+
+void context_init(struct context *context, struct device_report *device)
+{
+    *context = (struct context){
+        .device = device,
+        .loopless = !device->model.backward_passes && device->model.forward_passes < 2,
+        .tick = 1,
+    };
+}
+
+static bool opens_stretch(const struct event *event)
+{
+    return event->starts || event->kind == EVENT_OUT_OF_MEMORY || event->kind == EVENT_GAP;
+}
+
+static void enter_stretch(struct context *context, const struct event *event)
+{
+    if (event->starts) {
+        context->inferring = event->phase == PHASE_INFERENCE;
+        context->tick += context->inferring || event->starts == STARTS_BACKWARD;
+        context->died = false;
+    } else if (event->kind == EVENT_OUT_OF_MEMORY && context->in_window) {
+        context->failure = *event;
+        context->died = true;
+    } else if (event->kind == EVENT_GAP) {
+        context->gaps++;
+        context->tick++;
+    }
+}
+
+void context_feed(struct context *context, const struct event *events, size_t count,
+                  uint64_t first_index, context_consumer *consume, void *state)
+{
+    const struct totals *window = &context->device->model.totals;
+    for (size_t at = 0, end = 0; at < count && first_index + at < window->end_event; at = end) {
+        context->first_index = first_index + at;
+        context->in_window = context->first_index >= window->first_event;
+        uint64_t edge =
+            (context->in_window ? window->end_event : window->first_event) - first_index;
+        size_t limit = edge < count ? (size_t)edge : count;
+        for (end = at + 1; end < limit && !opens_stretch(&events[end]);)
+            end++;
+        enter_stretch(context, &events[at]);
+        context->step = events[end - 1].step;
+        consume(state, context, &events[at], end - at);
+    }
+}
+
+struct revisit {
+    struct context context;
+    context_consumer *consume;
+    void *state;
+};
+
+static void revisit_batch(void *state, const struct event *events, size_t count,
+                          uint64_t first_index)
+{
+    struct revisit *revisit = state;
+    context_feed(&revisit->context, events, count, first_index, revisit->consume, revisit->state);
+}
+
+void context_revisit(const struct context *context, context_consumer *consume, void *state)
+{
+    struct revisit revisit = {.consume = consume, .state = state};
+    context_init(&revisit.context, context->device);
+    model_walk(&context->device->model, revisit_batch, &revisit);
+}
+
+static void count_products(void *state, const struct context *context, const struct event *events,
+                           size_t count)
+{
+    uint64_t *products = state;
+    for (const struct event *event = events; event < events + count; event++)
+        *products += event->kind == EVENT_ALLOC && event->bucket != BUCKET_WORKSPACE &&
+                     (context_evidence(context, event->stack) & (SEEN_MATMUL | SEEN_AUTOCAST)) ==
+                         SEEN_MATMUL;
+}
+
+/* Whether there were more matrix products than there are weight matrices. */
+static bool has_reused_weights(const struct context *context)
+{
+    uint64_t products = 0;
+    uint64_t matrices = 0;
+    context_revisit(context, count_products, &products);
+    ARRAY_FOREACH (holding, &context->worst->holdings)
+        if (holding->block.bucket == BUCKET_PARAMETER &&
+            context_shape(context, holding->block.shape)->rank >= 2)
+            matrices += holding->count;
+    return products > matrices;
+}
+
+void context_conclude(struct context *context)
+{
+    const struct device_report *device = context->device;
+    context->worst = context->died ? &device->usage->failure : &device->usage->peak;
+    context->stopped_in_first_forward =
+        !device->model.backward_passes && device->model.forward_passes &&
+        (context->died || !device->source->run.complete) &&
+        (device->model.evidence & SEEN_ZERO_GRAD || !has_reused_weights(context));
+}
+
+const char *worst_moment_name(const struct context *context)
+{
+    return context->died ? "the failure" : "the peak";
+}
+
+uint32_t user_call_of(const struct context *context, uint32_t stack)
+{
+    const struct device_report *device = context->device;
+    uint32_t entry = origin_of(device->origins, stack)->entry;
+    return entry ? origin_of(device->origins, stack_caller(device->catalog, entry))->user : 0;
+}
+
+struct finding *finding_add_at_call(const struct context *context, const char *kind, uint64_t bytes,
+                                    uint32_t stack)
+{
+    struct device_report *device = context->device;
+    const struct origin *origin = origin_of(device->origins, stack);
+    uint32_t line = user_call_of(context, stack);
+    struct finding *finding = finding_add(device, kind, bytes, line ?: stack);
+    if (line && origin->model != line)
+        finding->location.inner =
+            code_line_of(device->source, stack_frame(device->catalog, origin->model));
+    return finding;
+}

@@ -1,0 +1,15 @@
+/* The few figures that the first screen draws from the other analyses. */
+#pragma once
+
+#include "report/analysis/usage/breakdown.h"
+
+struct summary {
+    enum bucket largest;     /* at the peak */
+    unsigned percent;        /* its share */
+    const struct site *site; /* the line that holds most of it, or NULL */
+    uint64_t cached;         /* reserved minus allocated, at the peak */
+    bool outside_is_known;
+    uint64_t outside; /* the context and other libraries, when the process held most */
+};
+
+extern const struct analysis summary_analysis;

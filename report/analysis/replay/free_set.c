@@ -1,0 +1,69 @@
+#include "report/analysis/replay/free_set.h"
+
+static bool precedes(const struct block *left, const struct block *right)
+{
+    if (left->size != right->size)
+        return left->size < right->size;
+    if (left->rank != right->rank)
+        return left->rank < right->rank;
+    /* Only a damaged input gives two blocks one address. */
+    return left->address != right->address ? left->address < right->address : left < right;
+}
+
+static uint32_t priority(uint32_t id)
+{
+    id *= 0x9e3779b1U;
+    return (id ^ id >> 15) * 0x85ebca6bU;
+}
+
+void treap_insert(struct block *blocks, uint32_t *root, uint32_t id)
+{
+    struct block *block = &blocks[id];
+    while (*root && priority(*root) > priority(id))
+        root = precedes(block, &blocks[*root]) ? &blocks[*root].left : &blocks[*root].right;
+    uint32_t *before = &block->left, *after = &block->right;
+    for (uint32_t rest = *root; rest;) {
+        if (precedes(&blocks[rest], block)) {
+            *before = rest;
+            before = &blocks[rest].right;
+            rest = *before;
+        } else {
+            *after = rest;
+            after = &blocks[rest].left;
+            rest = *after;
+        }
+    }
+    *before = *after = 0;
+    *root = id;
+}
+
+void treap_remove(struct block *blocks, uint32_t *root, uint32_t id)
+{
+    const struct block *block = &blocks[id];
+    while (*root != id)
+        root = precedes(block, &blocks[*root]) ? &blocks[*root].left : &blocks[*root].right;
+    uint32_t before = block->left, after = block->right;
+    while (before && after) {
+        if (priority(before) > priority(after)) {
+            *root = before;
+            root = &blocks[before].right;
+            before = *root;
+        } else {
+            *root = after;
+            root = &blocks[after].left;
+            after = *root;
+        }
+    }
+    *root = before | after;
+}
+
+uint32_t free_set_next(const struct free_set *set, const struct block *blocks, uint32_t id)
+{
+    uint32_t best = 0;
+    for (uint32_t at = set->roots[blocks[id].bin]; at;) {
+        bool follows = precedes(&blocks[id], &blocks[at]);
+        best = follows ? at : best;
+        at = follows ? blocks[at].left : blocks[at].right;
+    }
+    return best ? best : free_set_first_above_bin(set, blocks, blocks[id].bin);
+}

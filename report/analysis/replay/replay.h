@@ -1,0 +1,32 @@
+/* Plays finished requests to the allocator model. Replays may run on different threads. */
+#pragma once
+
+#include "report/analysis/cache/requests.h"
+
+struct replay_plan {
+    /* Take segments' addresses and releases from the recording, on a device that refuses nothing,
+     * and stop at the first block or segment that the model gets wrong. */
+    bool checks;
+    /* In place of the recorded ones, unless NULL. With no memory fraction of their own they keep
+     * the recorded one, since scripts set that themselves. */
+    const struct settings *settings;
+    uint64_t device_bytes;
+    enum tie_rule ties;
+    bool plays_repeats; /* do not skip steps that repeat; the result is the same */
+};
+
+struct replay_outcome {
+    /* It ran out of memory where the real run did not, or got a prediction wrong. The figures are
+     * then those up to that point. */
+    bool stopped;
+    bool unreadable; /* the log's file failed */
+    uint64_t peak_reserved;
+    uint64_t allocations, segments; /* when checking, those that were predicted */
+    uint64_t flushes;               /* not counting those of requests that fail all the same */
+    uint64_t chunks_skipped;
+    /* Of the last request that failed in the real run. */
+    bool last_failure_passes;
+    uint64_t room_after; /* what could still be reserved beside it, once the cache is flushed */
+};
+
+struct replay_outcome replay(const struct requests *requests, const struct replay_plan *plan);

@@ -1,0 +1,103 @@
+#include "report/analysis/step/sample.h"
+
+#include <string.h>
+
+void sample_init(struct sample *sample, const struct device_report *device)
+{
+    const struct model *model = &device->model;
+    uint32_t step = model->peak_step;
+    bool windowed = device->request->window.by_step || device->request->window.by_time;
+    if (step < 2 && !windowed)
+        step = model->steps < 2 ? model->steps : 2;
+    bool stopped = model->totals.failures || !device->source->run.complete;
+    if (stopped && step == model->steps && step > 1 && !windowed)
+        step--;
+    bool killed = !device->source->run.complete && step == model->steps;
+    *sample = (struct sample){
+        .catalog = device->catalog, .origins = device->origins, .step = step, .whole = !killed};
+}
+
+void sample_deinit(struct sample *sample)
+{
+    live_set_deinit(&sample->live);
+    ARRAY_FREE(&sample->by_slot);
+    ARRAY_FREE(&sample->blocks);
+}
+
+static void add_block(struct sample *sample, uint32_t slot, struct live_block live,
+                      enum phase phase)
+{
+    *ARRAY_AT(&sample->by_slot, slot) = (uint32_t)sample->blocks.count;
+    *ARRAY_PUSH(&sample->blocks) = (struct sample_block){
+        .bytes = live.bytes,
+        .born = sample->end,
+        .dies = SAMPLE_STILL_LIVE,
+        .stack = live.stack,
+        .shape = live.shape,
+        .bucket = live.bucket,
+        .verdict = live.verdict,
+        .phase = (uint8_t)phase,
+    };
+}
+
+static void begin(struct sample *sample)
+{
+    for (uint32_t slot = 0; slot < sample->live.blocks.count; slot++)
+        if (sample->live.blocks.items[slot].bytes)
+            add_block(sample, slot, sample->live.blocks.items[slot], PHASE_LOAD);
+    live_set_deinit(&sample->live);
+    sample->stage = SAMPLE_DURING;
+}
+
+static void read_allocation(struct sample *sample, const struct event *event)
+{
+    sample->last_allocation = ++sample->end;
+    add_block(sample, event->slot,
+              (struct live_block){event->bytes, event->stack, event->shape, event->bucket,
+                                  event->verdict},
+              event->phase);
+    if (event->phase == PHASE_FORWARD && !sample->forward_start)
+        sample->forward_start = sample->end;
+    if (event->phase != PHASE_BACKWARD)
+        return;
+    sample->backward_start = sample->backward_start ?: sample->end;
+    sample->backward_end = sample->end;
+    /* After a node the engine itself may sum or cast a gradient, before it frees what was saved. */
+    const char *name = origin_of(sample->origins, event->stack)->operator_name;
+    if (!sample->latest_backward || strstr(name, "Backward"))
+        sample->latest_backward = event->stack;
+}
+
+static void read_event(struct sample *sample, const struct event *event)
+{
+    if (event->kind == EVENT_OUT_OF_MEMORY || event->kind == EVENT_GAP ||
+        sample->blocks.count >= SAMPLE_MOST_BLOCKS) {
+        sample->whole = false;
+        sample->stage = SAMPLE_AFTER;
+    } else if (event->kind == EVENT_ALLOC) {
+        read_allocation(sample, event);
+    } else if (event->kind == EVENT_FREE && event->bytes) {
+        struct sample_block *block =
+            ARRAY_AT(&sample->blocks, *ARRAY_AT(&sample->by_slot, event->slot));
+        block->dies = ++sample->end;
+        block->freed_after = event->phase == PHASE_BACKWARD ? sample->latest_backward : 0;
+    }
+}
+
+void sample_read(struct sample *sample, const struct event *events, size_t count)
+{
+    for (size_t i = 0; i < count && sample->stage != SAMPLE_AFTER; i++) {
+        if (sample->stage == SAMPLE_BEFORE && events[i].step < sample->step) {
+            live_set_apply(&sample->live, &events[i]);
+            if (events[i].phase == PHASE_INFERENCE && events[i].step + 1 == sample->step)
+                sample->inference_recurs = true;
+            continue;
+        }
+        if (sample->stage == SAMPLE_BEFORE)
+            begin(sample);
+        if (events[i].step > sample->step)
+            sample->stage = SAMPLE_AFTER;
+        else
+            read_event(sample, &events[i]);
+    }
+}

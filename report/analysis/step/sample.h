@@ -1,0 +1,70 @@
+/* One step's blocks with their lifetimes, kept from the walk so that they can be thought over. */
+#pragma once
+
+#include "report/analysis/report.h"
+#include "report/analysis/usage/live.h"
+
+#define SAMPLE_MOST_BLOCKS (1 << 19)
+#define SAMPLE_STILL_LIVE UINT32_MAX
+
+/* Time counts the step's allocations and frees from 1. A block is live from `born` until `dies`. */
+struct sample_block {
+    uint64_t bytes;
+    uint32_t born, dies; /* 0 for one that was there already; SAMPLE_STILL_LIVE */
+    uint32_t stack, shape;
+    uint32_t freed_after; /* for one that backward freed: the stack of the node that did */
+    uint8_t bucket, verdict;
+    uint8_t phase; /* of its birth; PHASE_LOAD for one that was there already */
+};
+
+struct sample {
+    const struct catalog *catalog;
+    const struct origins *origins;
+    uint32_t step;
+    ARRAY(struct sample_block) blocks; /* in order of birth */
+    uint32_t end;                      /* the last time */
+    uint32_t last_allocation;          /* after it a process may be freeing all on its way out */
+    /* The first and last allocations of any backward pass, and the first of a forward; else 0. */
+    uint32_t backward_start, backward_end, forward_start;
+    /* The step before also ran a model without gradients: a teacher, say, and not an evaluation. */
+    bool inference_recurs;
+    bool whole; /* no failure, kill or gap cut it short, nor did SAMPLE_MOST_BLOCKS */
+
+    /* While it is being taken. */
+    enum {
+        SAMPLE_BEFORE,
+        SAMPLE_DURING,
+        SAMPLE_AFTER
+    } stage;
+    struct live_set live;
+    ARRAY(uint32_t) by_slot;
+    uint32_t latest_backward;
+};
+
+/* Chooses the step: that of the peak, but a steady and whole one where the run has any. */
+void sample_init(struct sample *sample, const struct device_report *device);
+void sample_read(struct sample *sample, const struct event *events, size_t count);
+void sample_deinit(struct sample *sample);
+
+static inline bool block_is_live(const struct sample_block *block, uint32_t time)
+{
+    return block->born <= time && time < block->dies;
+}
+
+static inline const struct shape *block_shape(const struct sample *sample,
+                                              const struct sample_block *block)
+{
+    return &sample->catalog->shapes.items[block->shape];
+}
+
+static inline const struct origin *block_origin(const struct sample *sample,
+                                                const struct sample_block *block)
+{
+    return origin_of(sample->origins, block->stack);
+}
+
+/* Without the allocator's rounding, where the input shows that. */
+static inline uint64_t block_request(const struct sample *sample, const struct sample_block *block)
+{
+    return block_shape(sample, block)->requested ?: block->bytes;
+}

@@ -1,0 +1,254 @@
+#include "report/analysis/step/traits.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "report/analysis/formula/state.h"
+
+/* The first class that an optimizer descends from decides. */
+static const struct {
+    const char *class_name;
+    enum optimizer optimizer;
+} optimizer_classes[] = {
+    {"Adam8bit", OPTIMIZER_ADAM8BIT},
+    {"AdamW8bit", OPTIMIZER_ADAM8BIT},
+    {"PagedAdam8bit", OPTIMIZER_ADAM8BIT},
+    {"PagedAdamW8bit", OPTIMIZER_ADAM8BIT},
+    {"Adafactor", OPTIMIZER_ADAFACTOR},
+    {"AdamW", OPTIMIZER_ADAMW},
+    {"Adam", OPTIMIZER_ADAM},
+    {"RMSprop", OPTIMIZER_RMSPROP},
+    {"Adagrad", OPTIMIZER_ADAGRAD},
+    {"SGD", OPTIMIZER_SGD},
+};
+
+struct extent extent_of(const struct shape *shape)
+{
+    if (shape->rank < 1)
+        return EXTENT(dtype_size(shape->dtype) ? shape->requested / dtype_size(shape->dtype) : 0);
+    int merged = shape->rank > EXTENT_MAX_RANK ? shape->rank - EXTENT_MAX_RANK : 0;
+    struct extent extent = {shape->rank - merged, {1, 1, 1, 1}};
+    for (int i = 0; i < shape->rank; i++)
+        extent.dims[i > merged ? i - merged : 0] *= shape->dims[i];
+    return extent;
+}
+
+bool shape_is_like(const struct shape *shape, const struct shape *weight)
+{
+    return shape->rank >= 1 && weight->rank == shape->rank && weight->elements == shape->elements &&
+           (weight->dims[0] == shape->dims[0] || weight->dims[0] == shape->dims[shape->rank - 1]);
+}
+
+bool traits_weight_like(const struct traits *traits, const struct shape *shape)
+{
+    ARRAY_FOREACH (group, &traits->weights)
+        if (shape_is_like(shape, group->shape))
+            return true;
+    return false;
+}
+
+static void add_to_group(weight_groups *groups, const struct shape *shape, uint64_t count)
+{
+    ARRAY_FOREACH (group, groups)
+        if (group->shape == shape) {
+            group->count += count;
+            return;
+        }
+    *ARRAY_PUSH(groups) = (struct weight_group){shape, count};
+}
+
+static uint64_t group_elements(const struct weight_group *group)
+{
+    return group->count * (uint64_t)extent_elements(extent_of(group->shape));
+}
+
+/* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
+static void count_weights(struct traits *traits, const struct sample *sample)
+{
+    uint64_t by_dtype[DTYPE_COUNT] = {0}, all = 0;
+    uint32_t time = sample->backward_end ?: sample->last_allocation;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        if (block->bucket == BUCKET_GRADIENT && block_is_live(block, time) && sample->whole)
+            add_to_group(&traits->trained, shape, 1);
+        if (block->bucket != BUCKET_PARAMETER || !block_is_live(block, time))
+            continue;
+        add_to_group(&traits->weights, shape, 1);
+        by_dtype[shape->dtype] += block->bytes;
+        all += block->bytes;
+    }
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        if (dtype_is_floating(dtype) &&
+            by_dtype[dtype] > (traits->dtype ? by_dtype[traits->dtype] : 0))
+            traits->dtype = dtype;
+    ARRAY_FOREACH (group, &traits->weights) {
+        traits->parameters += group_elements(group);
+        traits->parameter_bytes += group->count * group->shape->requested;
+        if (traits->trains && !sample->whole && dtype_is_floating(group->shape->dtype))
+            add_to_group(&traits->trained, group->shape, group->count);
+    }
+    ARRAY_FOREACH (group, &traits->trained) {
+        traits->trained_parameters += group_elements(group);
+        traits->trained_bytes += group->count * group->shape->requested;
+    }
+
+    /* Embeddings and norms stay unquantized, and can be most of a small model. */
+    if (by_dtype[DTYPE_UINT8] + by_dtype[DTYPE_INT8] > all / 20)
+        traits->job.weight_bits = by_dtype[DTYPE_UINT8] > by_dtype[DTYPE_INT8] ? 4 : 8;
+    if (traits->sharded)
+        traits->count_hidden = "this GPU holds only a shard of the weights";
+    else if (!all)
+        traits->count_hidden = "no block was recognised as a weight";
+    else if (by_dtype[DTYPE_UNKNOWN] > all / 100)
+        traits->count_hidden = "the weights' shapes and dtypes were not recorded";
+    else if (traits->job.weight_bits)
+        traits->count_hidden = "the weights are quantized";
+}
+
+static void read_optimizer_frames(struct traits *traits, const struct catalog *catalog)
+{
+    size_t best = COUNT_OF(optimizer_classes);
+    ARRAY_FOREACH (frame, &catalog->frames) {
+        if (!strncmp(frame->function, "_multi_tensor_", strlen("_multi_tensor_")))
+            traits->job.optimizer_kernel = KERNEL_FOREACH;
+        if (!strncmp(frame->function, "_single_tensor_", strlen("_single_tensor_")))
+            traits->job.optimizer_kernel = KERNEL_LOOP;
+        if (!has_word(frame->self_ancestry, "Optimizer"))
+            continue;
+
+        for (size_t i = 0; i < best; i++)
+            if (has_word(frame->self_ancestry, optimizer_classes[i].class_name)) {
+                traits->job.optimizer = optimizer_classes[best = i].optimizer;
+                traits->optimizer_known = true;
+            }
+    }
+}
+
+/* The class says which optimizer it is, but not its options; its state says the rest. */
+static void read_optimizer(struct traits *traits, const struct sample *sample)
+{
+    struct job *job = &traits->job;
+    uint64_t own_state = 0, scratch = 0;
+    read_optimizer_frames(traits, sample->catalog);
+    ARRAY_FOREACH (block, &sample->blocks) {
+        if (block->phase == PHASE_OPTIMIZER && block->bucket == BUCKET_TEMPORARY)
+            scratch += block_request(sample, block);
+        if (block->bucket != BUCKET_OPTIMIZER || !block_is_live(block, sample->last_allocation))
+            continue;
+        traits->state_bytes += block_request(sample, block);
+        if (block->verdict != VERDICT_IDLE_COPY &&
+            (block->verdict != VERDICT_PARAMETER_TWIN || !job->optimizer))
+            own_state += block_request(sample, block);
+    }
+    traits->has_weight_copies = traits->state_bytes - own_state > traits->parameter_bytes / 10;
+    if (!traits->trained_bytes || (!sample->whole && !traits->state_bytes))
+        return;
+    double states = round((double)own_state / (double)traits->trained_bytes);
+    if (job->optimizer == OPTIMIZER_SGD && states >= 1)
+        job->optimizer = OPTIMIZER_MOMENTUM;
+    else if (!job->optimizer && states <= 2)
+        job->optimizer =
+            (enum optimizer[]){OPTIMIZER_SGD, OPTIMIZER_MOMENTUM, OPTIMIZER_ADAM}[(int)states];
+    if (!job->optimizer_kernel && sample->whole)
+        job->optimizer_kernel = scratch > traits->trained_bytes / 2 ? KERNEL_LOOP : KERNEL_FUSED;
+}
+
+/* The shape that forward allocates most often, among those of rank `rank` or more. With a `width`,
+ * among [batch, sequence, width] only. */
+static const struct shape *usual_shape(const struct sample *sample, int rank, uint64_t width)
+{
+    AUTO_FREE uint32_t *votes = xcalloc(sample->catalog->shapes.count, sizeof *votes);
+    uint32_t best = 0;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        bool in_pass = block->phase == PHASE_FORWARD || block->phase == PHASE_INFERENCE;
+        bool fits = width ? shape->rank == 3 && shape->dims[2] == width : shape->rank >= rank;
+        if (in_pass && fits && block->bucket == BUCKET_ACTIVATION &&
+            ++votes[block->shape] > votes[best])
+            best = block->shape;
+    }
+    return best ? &sample->catalog->shapes.items[best] : NULL;
+}
+
+static void read_batch(struct job *job, const struct sample *sample,
+                       const struct model_config *model)
+{
+    const struct shape *shape = model ? usual_shape(sample, 3, model->hidden)
+                                      : usual_shape(sample, 3, 0) ?: usual_shape(sample, 2, 0);
+    job->batch = shape ? shape->dims[0] : 0;
+    job->sequence = shape && model ? shape->dims[1] : 0;
+}
+
+static void read_passes(struct traits *traits, const struct sample *sample)
+{
+    struct job *job = &traits->job;
+    uint32_t last_forward = 0;
+    uint64_t saved[DTYPE_COUNT] = {0};
+    bool sees_operators = false, fused = false;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        const char *operator_name = block_origin(sample, block)->operator_name;
+        sees_operators |= operator_name[0] != '\0';
+        fused |= strstr(operator_name, "scaled_dot_product") || strcasestr(operator_name, "flash");
+        if (block->bucket == BUCKET_WEIGHT_CAST && dtype_size(shape->dtype) == 2)
+            traits->autocast = shape->dtype;
+        if (block->bucket == BUCKET_ACTIVATION)
+            saved[shape->dtype] += block->bytes;
+        if (block->bucket == BUCKET_WORKSPACE &&
+            block_request(sample, block) > job->workspace_bytes)
+            job->workspace_bytes = block_request(sample, block);
+        if (block->bucket == BUCKET_OUTPUT && !block->born && shape->rank >= 2 &&
+            block->dies > sample->forward_start)
+            job->keep_outputs = true;
+        if (block->phase == PHASE_FORWARD && block->born < sample->backward_end)
+            last_forward = block->born;
+    }
+    /* A gradient that lasts through a forward pass and its backward is being added to. */
+    uint64_t held = 0;
+    ARRAY_FOREACH (block, &sample->blocks)
+        if (block->bucket == BUCKET_GRADIENT && block->born < last_forward &&
+            block->dies > sample->backward_end)
+            held += block_request(sample, block);
+    job->accumulation = held > traits->trained_bytes / 2;
+    if (sees_operators)
+        job->attention = fused ? ATTENTION_FUSED : ATTENTION_EAGER;
+    job->gathers_fp32 = traits->autocast;
+    /* FSDP's policy and compiled code cast the weights in ways of their own. */
+    enum dtype half = saved[DTYPE_FP16] > saved[DTYPE_BF16] ? DTYPE_FP16 : DTYPE_BF16;
+    if (!traits->autocast && traits->dtype == DTYPE_FP32 && saved[half] > saved[DTYPE_FP32] / 10)
+        traits->autocast = half;
+    if (traits->dtype == DTYPE_BF16 || traits->dtype == DTYPE_FP16)
+        job->precision = traits->dtype == DTYPE_BF16 ? PRECISION_BF16 : PRECISION_FP16;
+    else if (traits->dtype == DTYPE_FP32)
+        job->precision = traits->autocast ? PRECISION_AMP : PRECISION_FP32;
+}
+
+void traits_init(struct traits *traits, const struct device_report *device,
+                 const struct sample *sample, const struct model_config *model)
+{
+    uint64_t evidence = device->model.evidence;
+    int ranks = device->source->run.world_size;
+    *traits = (struct traits){
+        .trains = device->model.backward_passes > 0 || (!sample->whole && sample->forward_start),
+        .sharded = evidence & SEEN_FSDP,
+    };
+    struct job *job = &traits->job;
+    job->inference = !traits->trains;
+    job->checkpointing = traits->trains && evidence & (SEEN_RECOMPUTE | SEEN_CHECKPOINT);
+    if (evidence & (SEEN_FSDP | SEEN_DDP) && ranks > 1) {
+        job->gpus = (uint64_t)ranks;
+        job->shard = evidence & SEEN_FSDP ? SHARD_FSDP : SHARD_NONE;
+    }
+    /* DeepSpeed's flat buffers hide which weights are whole here. */
+    traits->sharded |= evidence & SEEN_DEEPSPEED && ranks > 1;
+    count_weights(traits, sample);
+    read_optimizer(traits, sample);
+    read_batch(job, sample, model);
+    read_passes(traits, sample);
+}
+
+void traits_deinit(struct traits *traits)
+{
+    ARRAY_FREE(&traits->weights);
+    ARRAY_FREE(&traits->trained);
+}

@@ -1,0 +1,90 @@
+#include "report/analysis/usage/usage.h"
+
+/* A run whose batches creep upwards would otherwise be pictured anew in every step. */
+#define FORWARD_GROWTH 64
+
+struct usage_walk {
+    struct usage usage;
+    const struct totals *totals;
+    struct live_set live;
+    struct event previous;
+};
+
+static void *start(struct device_report *device)
+{
+    struct usage_walk *walk = xcalloc(1, sizeof *walk);
+    walk->totals = &device->model.totals;
+    return walk;
+}
+
+static void end_forward(struct usage_walk *walk, uint64_t index)
+{
+    struct moment *forward = &walk->usage.forward;
+    uint64_t most = forward->mark.buckets[BUCKET_ACTIVATION];
+    if (!forward->reached ||
+        walk->live.totals.buckets[BUCKET_ACTIVATION] > most + most / FORWARD_GROWTH)
+        moment_take(forward, &walk->live,
+                    live_totals_mark(&walk->live.totals, &walk->previous, index));
+}
+
+static void see(struct usage_walk *walk, const struct event *event, uint64_t index)
+{
+    struct usage *usage = &walk->usage;
+    const struct live_totals *now = &walk->live.totals;
+    if (index == walk->totals->allocated.event)
+        moment_take(&usage->peak, &walk->live, live_totals_mark(now, event, index));
+    if (index == walk->totals->last_failure)
+        moment_take(&usage->failure, &walk->live, live_totals_mark(now, event, index));
+    if (index == walk->totals->reserved.event)
+        usage->peak_reserved = live_totals_mark(now, event, index);
+    if (event->kind != EVENT_ALLOC)
+        return;
+    if (now->buckets[event->bucket] > usage->bucket_peaks[event->bucket])
+        usage->bucket_peaks[event->bucket] = now->buckets[event->bucket];
+    struct level_mark *highest = event->step == 1 ? &usage->warm_up : &usage->steady;
+    if (event->step && now->ledger.allocated > highest->allocated)
+        *highest = live_totals_mark(now, event, index);
+}
+
+static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
+{
+    struct usage_walk *walk = state;
+    uint8_t phase = walk->previous.phase;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t index = first_index + i;
+        bool inside = totals_hold(walk->totals, index);
+        if (inside && events[i].phase == PHASE_BACKWARD && phase == PHASE_FORWARD) {
+            if (i)
+                walk->previous = events[i - 1];
+            end_forward(walk, index - 1);
+        }
+        phase = events[i].phase;
+        live_set_apply(&walk->live, &events[i]);
+        if (inside)
+            see(walk, &events[i], index);
+    }
+    walk->previous = events[count - 1];
+}
+
+static void finish(void *state, struct device_report *device)
+{
+    struct usage_walk *walk = state;
+    struct usage *usage = xcalloc(1, sizeof *usage);
+    *usage = walk->usage;
+    for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
+        if (usage->peak.mark.buckets[bucket] > usage->bucket_peaks[bucket])
+            usage->bucket_peaks[bucket] = usage->peak.mark.buckets[bucket];
+    device->usage = usage;
+    live_set_deinit(&walk->live);
+    free(walk);
+}
+
+static void release(struct device_report *device)
+{
+    moment_deinit(&device->usage->peak);
+    moment_deinit(&device->usage->failure);
+    moment_deinit(&device->usage->forward);
+    free(device->usage);
+}
+
+const struct analysis usage_analysis = {start, consume, finish, release};

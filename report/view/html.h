@@ -1,8 +1,0 @@
-/* The report as one page, which needs no other file and no network. */
-#pragma once
-
-#include "report/analysis/fleet.h"
-
-/* The job's summary, and its worst process in detail. Reads that process's events again. The
- * caller frees the result. */
-char *html_page(const struct fleet *fleet);

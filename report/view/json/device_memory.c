@@ -1,0 +1,66 @@
+#include "report/analysis/device/device_memory.h"
+#include "report/view/json/json.h"
+
+static json_t *json_if_known(bool is_known, uint64_t bytes)
+{
+    return is_known ? json_count(bytes) : json_null();
+}
+
+static json_t *json_owners(const struct device_memory *memory)
+{
+    json_t *owners = json_array();
+    ARRAY_FOREACH (owner, &memory->owners) {
+        json_t *object =
+            json_pack("{so sb so so so}", "name", json_text(owner->taker.name), "allocator",
+                      owner->is_allocator, "bytes", json_count(owner->bytes), "peak",
+                      json_count(owner->peak), "allocations", json_count(owner->allocations));
+        json_add_location(object, &owner->location);
+        json_array_append_new(owners, object);
+    }
+    return owners;
+}
+
+static json_t *json_kinds(const struct device_memory *memory)
+{
+    json_t *kinds = json_object();
+    for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++) {
+        const struct kind_usage *usage = &memory->kinds[kind];
+        if (usage->peak || usage->at_end)
+            json_object_set_new(
+                kinds, memory_kind_name(kind),
+                json_pack("{so so so}", "allocations", json_count(usage->allocations), "peak",
+                          json_count(usage->peak), "at_end", json_count(usage->at_end)));
+    }
+    return kinds;
+}
+
+void json_device_memory(json_t *object, const struct device_report *device)
+{
+    const struct device_memory *memory = device->memory;
+    if (!memory)
+        return;
+    const struct device_parts *parts = &memory->parts;
+    uint64_t total = device->info->total_bytes;
+    bool is_shared = device->info->is_system_memory;
+    const struct {
+        const char *key;
+        json_t *value;
+    } members[] = {
+        {"moment", json_string(memory->at_failure ? "failure" : "peak")},
+        {"total", json_if_known(total != 0, total)},
+        {"owners", json_owners(memory)},
+        {"context", json_if_known(parts->context_is_known, parts->context)},
+        {"unattributed", parts->has_reading ? json_integer(parts->unattributed) : json_null()},
+        {"other_processes",
+         json_if_known(parts->others_are_known && !is_shared, parts->other_processes)},
+        {"system", json_if_known(parts->others_are_known && is_shared, parts->system)},
+        {"free", json_if_known(parts->has_reading, parts->free)},
+        {"process", json_if_known(parts->others_are_known, parts_process(parts))},
+        {"estimated", json_boolean(!parts->process_is_known || !parts->reading_is_fresh)},
+        {"kinds", json_kinds(memory)},
+    };
+    json_t *whole = json_object();
+    for (size_t i = 0; i < COUNT_OF(members); i++)
+        json_object_set_new(whole, members[i].key, members[i].value);
+    json_object_set_new(object, "whole_device", whole);
+}

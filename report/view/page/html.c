@@ -1,0 +1,174 @@
+#include "report/view/page/html.h"
+
+#include <string.h>
+
+#include "report/analysis/cache/map.h"
+#include "report/view/json/fleet.h"
+#include "report/view/page/html_data.h"
+#include "report/view/text/fleet.h"
+#include "report/view/text/text.h"
+
+/* What mail lets through. A page that comes out larger is made again with half the detail. */
+#define LARGEST_PAGE 4500000
+#define MOST_DETAIL 8000
+#define LEAST_DETAIL 250
+/* The page shows no more of any list of call sites. */
+#define MOST_SITES 10
+
+/* html_files.S */
+extern const char page_markup[], page_style[], page_script[];
+
+static void trim_sites(json_t *value) // NOLINT(misc-no-recursion): as deep as our own JSON
+{
+    const char *key = NULL;
+    size_t i = 0;
+    json_t *child = NULL;
+    json_object_foreach (value, key, child) {
+        if (!strcmp(key, "call_sites") || !strcmp(key, "inner"))
+            while (json_array_size(child) > MOST_SITES)
+                json_array_remove(child, json_array_size(child) - 1);
+        /* Of the failures, it shows only the last one's account. */
+        if (!strcmp(key, "failures"))
+            for (size_t earlier = 0; earlier + 1 < json_array_size(child); earlier++)
+                json_object_del(json_array_get(child, earlier), "account");
+        trim_sites(child);
+    }
+    json_array_foreach (value, i, child) {
+        trim_sites(child);
+    }
+}
+
+/* Text that the terminal's views print, so that the page words things as they do. */
+struct capture {
+    struct screen screen;
+    char *text;
+    size_t size;
+};
+
+static struct screen *capture_begin(struct capture *capture, int width)
+{
+    capture->screen =
+        (struct screen){.out = xopen_memstream(&capture->text, &capture->size), .width = width};
+    return &capture->screen;
+}
+
+static json_t *capture_end(struct capture *capture)
+{
+    fclose(capture->screen.out);
+    json_t *text = json_text(capture->text);
+    free(capture->text);
+    return text;
+}
+
+static json_t *json_names(void)
+{
+    json_t *buckets = json_array();
+    json_t *stacking = json_array();
+    json_t *phases = json_array();
+    json_t *parts = json_array();
+    for (int bucket = 0; bucket < BUCKET_COUNT; bucket++) {
+        json_array_append_new(buckets, json_string(bucket_name(bucket)));
+        json_array_append_new(stacking, json_integer(bucket_stacking[bucket]));
+    }
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        json_array_append_new(phases, json_string(phase_name(phase)));
+    for (int part = 0; part < PART_COUNT; part++)
+        json_array_append_new(parts, json_string(part_name(part)));
+    return json_pack("{so so so so}", "buckets", buckets, "stacking", stacking, "phases", phases,
+                     "parts", parts);
+}
+
+static json_t *json_members(const struct fleet *fleet)
+{
+    json_t *members = json_array();
+    ARRAY_FOREACH (each, &fleet->by_rank) {
+        const struct member *member = *each;
+        json_t *at_peak = json_array();
+        for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
+            json_array_append_new(at_peak, json_count(member->at_peak[bucket]));
+        json_array_append_new(
+            members, json_pack("[o o o o o s b o]", json_text(WHO(fleet, member)),
+                               json_text(member->host), json_count(member->allocated),
+                               json_count(member->reserved), json_count(member->steps),
+                               ending_name(member->ending), member == fleet->worst, at_peak));
+    }
+    return members;
+}
+
+static json_t *json_page_device(const struct device_report *device, size_t detail)
+{
+    json_t *object = html_charts(device, detail);
+    struct capture capture;
+    text_device(capture_begin(&capture, SCREEN_COLUMNS), device);
+    json_object_set_new(object, "text", capture_end(&capture));
+    text_oom(capture_begin(&capture, SCREEN_COLUMNS), device);
+    json_object_set_new(object, "postMortem", capture_end(&capture));
+    return object;
+}
+
+static json_t *json_page(const struct fleet *fleet, size_t detail)
+{
+    json_t *devices = json_array();
+    ARRAY_FOREACH (device, &fleet->worst_report->devices)
+        json_array_append_new(devices, json_page_device(device, detail));
+    json_t *report = json_worst_report(fleet);
+    trim_sites(report);
+    json_t *page = json_pack("{so so so ss}", "report", report, "names", json_names(), "devices",
+                             devices, "version", VRAMTRACE_VERSION);
+    if (fleet->worst && fleet_is_many(fleet)) {
+        struct capture capture;
+        text_fleet_summary(capture_begin(&capture, INT16_MAX), fleet);
+        text_fleet_findings(&capture.screen, fleet);
+        json_object_set_new(page, "summary", capture_end(&capture));
+        json_object_set_new(page, "members", json_members(fleet));
+    }
+    return page;
+}
+
+/* Without a '<', no text in the data can end its script element or open a comment. */
+static int put_escaped(const char *text, size_t size, void *out)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (text[i] == '<')
+            fputs_unlocked("\\u003c", out);
+        else
+            fputc_unlocked(text[i], out);
+    }
+    return 0;
+}
+
+/* Prints the markup up to `slot`, and returns what follows that. */
+static const char *put_until(FILE *out, const char *markup, const char *slot)
+{
+    const char *found = strstr(markup, slot);
+    fwrite(markup, 1, (size_t)(found - markup), out);
+    return found + strlen(slot);
+}
+
+static char *page_with_detail(const struct fleet *fleet, size_t detail)
+{
+    char *page = NULL;
+    size_t size = 0;
+    FILE *out = xopen_memstream(&page, &size);
+    const char *markup = put_until(out, page_markup, "/* STYLE */");
+    fputs(page_style, out);
+    markup = put_until(out, markup, "/* DATA */");
+    json_t *data = json_page(fleet, detail);
+    json_dump_callback(data, put_escaped, out, JSON_COMPACT | JSON_ENSURE_ASCII);
+    json_decref(data);
+    markup = put_until(out, markup, "/* SCRIPT */");
+    fputs(page_script, out);
+    fputs(markup, out);
+    fclose(out);
+    return page;
+}
+
+char *html_page(const struct fleet *fleet)
+{
+    for (size_t detail = MOST_DETAIL / (fleet->worst_report->devices.count ?: 1);; detail /= 2) {
+        char *page = page_with_detail(fleet, detail > LEAST_DETAIL ? detail : LEAST_DETAIL);
+        if (strlen(page) <= LARGEST_PAGE || detail <= LEAST_DETAIL)
+            return page;
+        free(page);
+    }
+}

@@ -1,0 +1,199 @@
+/* The post-mortem that leads the report of a run that died, and a word on failures it survived. */
+#include "report/analysis/cache/cache.h"
+#include "report/read/shape_text.h"
+#include "report/view/text/text.h"
+#include "report/view/wording.h"
+
+#define FIX_INDENT 5
+#define BAR_WIDTH 40
+#define HOLDERS_SHOWN 4
+#define SMALLEST_SHARE 1000
+
+static void text_request(struct screen *screen, const struct device_report *device,
+                         const struct failure *failure)
+{
+    const struct account *account = &failure->account;
+    AUTO_FREE char *shape = device->catalog->shapes.items[failure->shape].rank >= 0
+                                ? xasprintf(" for %s", SHAPE(device->catalog, failure->shape))
+                                : xstrdup("");
+    AUTO_FREE char *reason = NULL;
+    if (failure->shortfall)
+        reason =
+            xasprintf("with no cache at all it would still be %s short", SIZE(failure->shortfall));
+    else if (failure->in_library && failure->device)
+        reason = xasprintf("%s was free, and PyTorch had %s cached", SIZE(failure->free),
+                           SIZE(account->cached));
+    else
+        reason = xasprintf("%s was cached, but its largest usable piece was %s",
+                           SIZE(account->cached), SIZE(account->largest_free));
+    screen_pad(screen, 2);
+    if (failure->in_library)
+        screen_wrap(
+            screen, STYLE_PLAIN, 2, "%s asked CUDA itself, outside the allocator, for %s; %s.",
+            *failure->library ? failure->library : "A library", SIZE(failure->bytes), reason);
+    else
+        screen_wrap(screen, STYLE_PLAIN, 2, "Asked for %s%s; %s.", SIZE(failure->bytes), shape,
+                    reason);
+    text_location(screen, 2, &failure->location);
+}
+
+static void text_rest_of_step(struct screen *screen, const struct failure *failure, uint64_t room)
+{
+    const struct rest_of_step *rest = &failure->rest;
+    AUTO_FREE char *outlook = NULL;
+    if (!rest->known)
+        outlook = xstrdup("The trace ends here, and what came next may need more.");
+    else if (rest->bytes <= room)
+        outlook = xasprintf("The rest of the step, estimated from step %s, leaves %s.",
+                            COUNT(rest->model_step), SIZE(room - rest->bytes));
+    else
+        outlook = xasprintf("But the rest of the step, estimated from step %s, needs %s more, so "
+                            "expect it to fail later.",
+                            COUNT(rest->model_step), SIZE(rest->bytes - room));
+    screen_pad(screen, FIX_INDENT);
+    screen_wrap(screen, STYLE_PLAIN, FIX_INDENT, "Replayed: this request fits with %s spare. %s",
+                SIZE(room), outlook);
+}
+
+static void text_no_help(struct screen *screen, const struct what_if *what_if)
+{
+    AUTO_FREE char *list = NULL;
+    ARRAY_FOREACH (prediction, &what_if->predictions) {
+        if (prediction_passes(prediction))
+            continue;
+        AUTO_FREE char *before = list;
+        list = xasprintf("%s%s%s", before ?: "", before ? ", " : "", prediction->setting);
+    }
+    if (!list)
+        return;
+    screen_pad(screen, FIX_INDENT);
+    screen_wrap(screen, STYLE_DIM, FIX_INDENT, "No help: %s.", list);
+}
+
+static void text_fix(struct screen *screen, const struct device_report *device)
+{
+    const struct cache_report *cache = device->cache;
+    const struct finding *culprit = finding_behind_failure(device);
+    const struct what_if *what_if = &cache->what_if;
+    const char *no_help = what_if->none_helps ? " None of the usual allocator settings helps." : "";
+    screen_newline(screen);
+    screen_put(screen, STYLE_GOOD, "FIX  ");
+    if (culprit) {
+        screen_wrap(screen, STYLE_PLAIN, FIX_INDENT,
+                    "Start with the finding below: %s, %s, at %s.%s", culprit->kind,
+                    SIZE(culprit->bytes), LINE(&culprit->location.at),
+                    what_if->best ? " A setting wins only a little:" : no_help);
+    }
+    if (what_if->best) {
+        text_paste(screen, FIX_INDENT, what_if->paste);
+        text_rest_of_step(screen, cache->fatal, what_if->best->outcome.room_after);
+        if (what_if->warning) {
+            screen_pad(screen, FIX_INDENT);
+            screen_wrap(screen, STYLE_WARNING, FIX_INDENT, "%s", what_if->warning);
+        }
+    } else if (!culprit) {
+        screen_wrap(screen, STYLE_PLAIN, FIX_INDENT, "%s%s", cache->failure_advice, no_help);
+    }
+    if (what_if->why_not || (!what_if->best && cache->fatal->shortfall))
+        return;
+    if (what_if->best)
+        text_no_help(screen, what_if);
+    if (what_if->why_estimated) {
+        screen_pad(screen, FIX_INDENT);
+        screen_wrap(screen, STYLE_DIM, FIX_INDENT, "An estimate: %s.", what_if->why_estimated);
+    }
+}
+
+static void text_whole_gpu(struct screen *screen, const struct device_report *device,
+                           const struct failure *failure)
+{
+    if (!failure->device)
+        return;
+    struct unit unit = unit_for(failure->device);
+    const struct {
+        const char *name;
+        uint64_t bytes;
+    } terms[] = {{"live", failure->account.mark.allocated},
+                 {"cached", failure->account.cached},
+                 {"outside", failure->outside},
+                 {"free", failure->free}};
+    screen_heading(screen, "%s %.*f %s", device->info->total_bytes ? "GPU" : "IN REACH",
+                   unit.decimals, (double)failure->device / unit.bytes, unit.name);
+    for (size_t i = 0; i < COUNT_OF(terms); i++)
+        screen_put(screen, STYLE_PLAIN, " %c %.*f %s", i ? '+' : '=', unit.decimals,
+                   (double)terms[i].bytes / unit.bytes, terms[i].name);
+    screen_newline(screen);
+    if (failure->allowed)
+        screen_line(screen, STYLE_PLAIN, "  The memory fraction allows the allocator %s.",
+                    SIZE(failure->allowed));
+}
+
+static void text_holders(struct screen *screen, const struct account *account)
+{
+    const struct level_mark *mark = &account->mark;
+    if (!mark->allocated)
+        return;
+    struct unit unit = unit_for(mark->allocated);
+    enum bucket order[BUCKET_COUNT];
+    buckets_by_size(mark->buckets, order);
+    screen_heading(screen, "%-25s%8s", "LIVE AT THE FAILURE", unit.name);
+    screen_newline(screen);
+    for (int i = 0; i < BUCKET_COUNT && mark->buckets[order[i]] > mark->allocated / SMALLEST_SHARE;
+         i++) {
+        int style = STYLE_BUCKET + (int)order[i];
+        screen_put(screen, style, "  %-23s", bucket_name(order[i]));
+        screen_amount(screen, STYLE_PLAIN, 8, unit, mark->buckets[order[i]]);
+        if (mark->buckets[order[i]] >= mark->buckets[order[0]] / BAR_WIDTH) {
+            screen_put(screen, STYLE_PLAIN, " ");
+            screen_bar(screen, style, BAR_WIDTH, mark->buckets[order[i]], mark->buckets[order[0]]);
+        }
+        screen_newline(screen);
+    }
+    screen_line(screen, STYLE_BOLD, "HELD BY");
+    text_site_rows(screen, &account->lines[PART_LIVE], HOLDERS_SHOWN, unit);
+}
+
+static void text_survived(struct screen *screen, const struct device_report *device)
+{
+    const struct cache_report *cache = device->cache;
+    uint64_t count = cache->failure_count - (cache->fatal != NULL);
+    if (!count)
+        return;
+    if (cache->fatal) {
+        screen_line(screen, STYLE_DIM, "  Before this, the program caught %s failed request%s.",
+                    COUNT(count), PLURAL(count));
+        return;
+    }
+    const struct failure *last = &cache->failures.items[cache->failures.count - 1];
+    screen_heading(screen, "%s", last->went_on ? "SURVIVED" : "CAUGHT");
+    screen_wrap(screen, STYLE_PLAIN, 2,
+                " The program caught %s failed request%s on GPU %d and %s. %s in %s:", COUNT(count),
+                PLURAL(count), device->info->index,
+                last->went_on ? "went on" : "survived, but did no more work there",
+                count == 1 ? "It was" : "The last was", WHEN(&last->account.mark));
+    text_request(screen, device, last);
+    if (cache->what_if.rescue)
+        screen_line(screen, STYLE_PLAIN, "  Replayed: this request fits under %s.",
+                    cache->what_if.rescue->setting);
+    if (!last->went_on)
+        text_holders(screen, &last->account);
+}
+
+void text_oom(struct screen *screen, const struct device_report *device)
+{
+    const struct failure *failure = device->cache->fatal;
+    if (!failure) {
+        text_survived(screen, device);
+        return;
+    }
+    screen_newline(screen);
+    screen_put(screen, STYLE_BAD, "OUT OF MEMORY%s: ", cause_phrase(failure->cause));
+    screen_wrap(screen, STYLE_BOLD, 2, "GPU %d%s%s", device->info->index,
+                device->model.steps ? ", " : "",
+                device->model.steps ? WHEN(&failure->account.mark) : "");
+    text_request(screen, device, failure);
+    text_survived(screen, device);
+    text_fix(screen, device);
+    text_whole_gpu(screen, device, failure);
+    text_holders(screen, &failure->account);
+}

@@ -1,0 +1,136 @@
+/* The peaks, and the buckets beside their theory. */
+#include "report/analysis/findings/summary.h"
+#include "report/analysis/theory/theory.h"
+#include "report/base/size.h"
+#include "report/view/text/text.h"
+#include "report/view/wording.h"
+
+#define BAR_WIDTH 30
+
+static void text_steps(struct screen *screen, const struct device_report *device)
+{
+    const struct usage *usage = device->usage;
+    if (usage->warm_up.allocated && usage->steady.allocated)
+        screen_line(screen, STYLE_PLAIN,
+                    "  Warm-up (step 1) peaks at %s; steady state at %s, in %s.",
+                    SIZE(usage->warm_up.allocated), SIZE(usage->steady.allocated),
+                    phase_name(usage->steady.phase));
+    else if (device->model.steps == 1 && device->model.backward_passes &&
+             !device->source->run.is_snapshot)
+        screen_line(
+            screen, STYLE_PLAIN,
+            "  Only the warm-up step ran. Later ones start with its state and may need more.");
+}
+
+static void text_summary(struct screen *screen, const struct device_report *device)
+{
+    const struct summary *summary = device->summary;
+    if (summary->largest != BUCKET_OTHER) {
+        screen_put(screen, STYLE_BUCKET + (int)summary->largest, "  %u%% is %s", summary->percent,
+                   bucket_name(summary->largest));
+        if (summary->site && summary->site->at.line)
+            screen_put(screen, STYLE_PLAIN, ", above all from %s", LINE(&summary->site->at));
+        screen_line(screen, STYLE_PLAIN, ".");
+    }
+    if (device->info->level == LEVEL_CUDA)
+        return;
+    screen_put(screen, STYLE_PLAIN, "  Bloat: %s reserved and unused then", SIZE(summary->cached));
+    if (summary->outside_is_known)
+        screen_put(screen, STYLE_PLAIN, "; %s outside the allocator", SIZE(summary->outside));
+    screen_line(screen, STYLE_PLAIN, ".");
+}
+
+static void text_limits(struct screen *screen, const struct device_report *device)
+{
+    const struct totals *totals = &device->model.totals;
+    if (device->info->level == LEVEL_CUDA)
+        screen_line(screen, STYLE_PLAIN,
+                    "  No allocator showed its tensors, so these figures are of CUDA's own calls.");
+    if (totals->gaps) {
+        screen_put(screen, STYLE_WARNING, "  GAP ");
+        screen_wrap(screen, STYLE_PLAIN, 2,
+                    "The size cap dropped %s allocations from the middle of the run. The peaks are "
+                    "exact; steps are numbered without those that were dropped.",
+                    COUNT(totals->missing_allocations));
+    }
+    if (totals->corrections)
+        screen_wrap(screen, STYLE_PLAIN, 2,
+                    "  The allocator's own totals differed from its events %s time%s. The peaks "
+                    "follow its totals, and what no event showed counts as other.",
+                    COUNT(totals->corrections), PLURAL(totals->corrections));
+}
+
+void text_peak(struct screen *screen, const struct device_report *device)
+{
+    const struct model *model = &device->model;
+    const struct totals *totals = &model->totals;
+    const struct level_mark *peak = &device->usage->peak.mark;
+    screen_heading(screen, "PEAK %s allocated, %s reserved", SIZE(totals->allocated.bytes),
+                   SIZE(totals->reserved.bytes));
+    if (model->steps)
+        screen_put(screen, STYLE_PLAIN, ", in %s%s", WHEN(peak),
+                   peak->allocated > device->usage->steady.allocated && peak->step == 1 &&
+                           model->backward_passes && !device->source->run.is_snapshot
+                       ? " (warm-up)"
+                       : "");
+    screen_newline(screen);
+
+    screen_put(screen, STYLE_PLAIN, "  GPU %d", device->info->index);
+    if (device->info->name[0])
+        screen_put(screen, STYLE_PLAIN, ", %s", device->info->name);
+    if (device->info->total_bytes)
+        screen_put(screen, STYLE_PLAIN, ", %s", SIZE(device->info->total_bytes));
+    screen_wrap(screen, STYLE_PLAIN, 2, ": %s step%s, %s allocation%s%s.", COUNT(model->steps),
+                PLURAL(model->steps), COUNT(totals->allocations), PLURAL(totals->allocations),
+                totals->end_event - totals->first_event < model->events ? " in the chosen part"
+                                                                        : "");
+    text_steps(screen, device);
+    if (device->summary)
+        text_summary(screen, device);
+    text_limits(screen, device);
+}
+
+static void text_bucket(struct screen *screen, const struct device_report *device,
+                        enum bucket bucket, struct unit unit, uint64_t largest)
+{
+    uint64_t measured = device->usage->peak.mark.buckets[bucket];
+    uint64_t highest = device->usage->bucket_peaks[bucket];
+    uint64_t theory = 0;
+    bool has_theory = device->theory && theory_of_bucket(device->theory, bucket, &theory);
+    if (!highest && !theory)
+        return;
+    screen_put(screen, STYLE_BUCKET + (int)bucket, "  %-14s", bucket_name(bucket));
+    screen_amount(screen, STYLE_PLAIN, 9, unit, measured);
+    if (has_theory) {
+        screen_amount(screen, STYLE_PLAIN, 9, unit, theory);
+        screen_difference(screen, 9, unit, measured, theory);
+    } else {
+        screen_put(screen, STYLE_DIM, "%9s%9s", "-", "-");
+    }
+    screen_amount(screen, STYLE_DIM, 9, unit, highest);
+    if (measured && measured >= largest / BAR_WIDTH) {
+        screen_put(screen, STYLE_PLAIN, "  ");
+        screen_bar(screen, STYLE_BUCKET + (int)bucket, screen->width - screen->column, measured,
+                   largest);
+    }
+    screen_newline(screen);
+}
+
+void text_buckets(struct screen *screen, const struct device_report *device)
+{
+    const struct level_mark *peak = &device->usage->peak.mark;
+    if (!peak->allocated)
+        return;
+    struct unit unit = unit_for(peak->allocated);
+    enum bucket order[BUCKET_COUNT];
+    buckets_by_size(peak->buckets, order);
+    screen_heading(screen, "%-16s%9s%9s%9s%9s", "LIVE AT THE PEAK", unit.name, "theory", "diff",
+                   "highest");
+    screen_newline(screen);
+    for (int i = 0; i < BUCKET_COUNT; i++)
+        text_bucket(screen, device, order[i], unit, peak->buckets[order[0]]);
+    if (device->theory) {
+        screen_pad(screen, 2);
+        screen_wrap(screen, STYLE_DIM, 2, "%s", theory_caption(device->theory));
+    }
+}

@@ -1,0 +1,24 @@
+/* The report as text, in 80 columns. */
+#pragma once
+
+#include "report/analysis/usage/breakdown.h"
+#include "report/view/text/screen.h"
+
+void text_report(struct screen *screen, const struct report *report);
+/* The lines about the run as a whole: simulated, cut short, and what the recording lacks. */
+void text_run(struct screen *screen, const struct report *report);
+void text_device(struct screen *screen, const struct device_report *device);
+
+/* A section starts with screen_heading() and ends its last line, or prints nothing at all. */
+typedef void text_section(struct screen *screen, const struct device_report *device);
+
+text_section text_oom, text_peak, text_findings, text_cells, text_buckets, text_timeline,
+    text_cache, text_device_memory, text_sites, text_size_classes, text_forward, text_theory,
+    text_advice, text_explanation;
+
+/* Pieces for sections to share. */
+void text_site_rows(struct screen *screen, const site_list *sites, size_t most, struct unit unit);
+/* The user's line with its text, and below it the library's. Nothing where there is no stack. */
+void text_location(struct screen *screen, int indent, const struct location *location);
+/* A whole line for the user to copy. */
+void text_paste(struct screen *screen, int indent, const char *line);
