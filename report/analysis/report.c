@@ -20,26 +20,6 @@ static const struct analysis *const analyses[] = {
     &findings_analysis, &advice_analysis,        &summary_analysis,
 };
 
-struct finding *finding_add(struct device_report *device, const char *kind, uint64_t bytes,
-                            uint32_t stack)
-{
-    struct finding *finding = ARRAY_PUSH(&device->findings);
-    *finding = (struct finding){
-        .kind = kind,
-        .bytes = bytes,
-        .stack = stack,
-        .location = location_of(device->source, device->origins, stack),
-    };
-    return finding;
-}
-
-static int by_bytes_at_stake(const void *left, const void *right)
-{
-    const struct finding *a = left;
-    const struct finding *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack);
-}
-
 static void feed_analyses(void *context, const struct event *events, size_t count,
                           uint64_t first_index)
 {
@@ -58,7 +38,6 @@ static void analyse(struct device_report *device)
     for (size_t i = 0; i < COUNT_OF(analyses); i++)
         if (states[i])
             analyses[i]->finish(states[i], device);
-    ARRAY_SORT(&device->findings, by_bytes_at_stake);
 }
 
 static void device_report_deinit(struct device_report *device)
@@ -66,12 +45,7 @@ static void device_report_deinit(struct device_report *device)
     for (size_t i = COUNT_OF(analyses); i-- > 0;)
         if (analyses[i]->release)
             analyses[i]->release(device);
-    ARRAY_FOREACH (finding, &device->findings) {
-        free(finding->summary);
-        free(finding->advice);
-        free(finding->paste);
-    }
-    ARRAY_FREE(&device->findings);
+
     model_deinit(&device->model);
 }
 
@@ -102,6 +76,7 @@ struct report *report_create(const char *path, const struct report_request *requ
         return NULL;
     struct report *report = xcalloc(1, sizeof *report);
     report->source = source;
+    source_show_allocator(source, request->allocator);
     origins_init(&report->origins, &source->catalog, &request->user_code);
     /* Results may point to their device's report, so the array never moves. */
     report->devices.items = xcalloc(source->devices.count, sizeof *report->devices.items);

@@ -1,59 +1,12 @@
-/* Everything that a view may show of one recorded process, and the analyses that fill it in. */
+/* Everything that a view may show of one recorded process. */
 #pragma once
 
-#include "report/analysis/core/finding.h"
-#include "report/model/model.h"
-
-struct report_request {
-    struct user_code user_code;
-    const char *const *what_if; /* allocator settings to replay, beside the usual ones */
-    size_t what_if_count;
-    const struct job *theory; /* --model and its overrides, or NULL */
-    const char *why;          /* FILE or FILE:LINE whose buckets to explain, or NULL */
-    bool one_device;
-    int device; /* its index */
-    struct window window;
-    struct progress progress;
-};
-
-struct device_report {
-    const struct report_request *request;
-    struct source *source;
-    const struct catalog *catalog;
-    const struct origins *origins;
-    const struct device_info *info;
-    struct model model;
-
-    /* Each belongs to one analysis, and is NULL where that has nothing to say. */
-    struct usage *usage;
-    struct breakdown *breakdown;
-    struct timelines *timelines;
-    struct explanation *explanation;
-    struct cells *cells;
-    struct device_memory *memory;
-    struct cache_report *cache;
-    struct theory_report *theory;
-    struct advice_report *advice;
-    struct summary *summary;
-
-    ARRAY(struct finding) findings; /* the most bytes first, once all analyses have finished */
-};
+#include "report/analysis/core/analysis.h"
 
 struct report {
     struct source *source;
     struct origins origins;
     ARRAY(struct device_report) devices;
-};
-
-/* All analyses share one walk over the events. `consume` and `release` may be NULL. */
-struct analysis {
-    /* The model is ready. Returns the analysis's working state, or NULL to sit this device out. */
-    void *(*start)(struct device_report *device);
-    event_consumer *consume;
-    /* Stores the result in `device` and frees the state. Those listed earlier have finished. */
-    void (*finish)(void *state, struct device_report *device);
-    /* Frees the result, if there is one. */
-    void (*release)(struct device_report *device);
 };
 
 /* `request` must outlast the report. Returns NULL where the file cannot be read, or has no such

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 

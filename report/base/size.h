@@ -8,3 +8,8 @@ static inline bool size_parse(const char *text, uint64_t *bytes, struct error *e
 {
     return size_read(text, bytes, error->message, sizeof error->message);
 }
+
+static inline uint64_t less_or_zero(uint64_t bytes, uint64_t taken)
+{
+    return bytes > taken ? bytes - taken : 0;
+}

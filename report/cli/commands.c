@@ -122,10 +122,30 @@ static bool run_diff(struct session *session, struct error *error)
     return compared;
 }
 
+static char *page_that_fits(const struct fleet *fleet)
+{
+    const size_t what_mail_lets_through = 4500000;
+    ARRAY(struct charts) all = {0};
+    ARRAY_FOREACH (device, &fleet->worst_report->devices)
+        *ARRAY_PUSH(&all) = charts_of(device, fleet->worst_report->devices.count);
+    char *page = NULL;
+    for (bool thinned = true; thinned;) {
+        free(page);
+        page = html_page(fleet, all.items);
+        thinned = false;
+        ARRAY_FOREACH (charts, &all)
+            thinned |= strlen(page) > what_mail_lets_through && charts_thin(charts);
+    }
+    ARRAY_FOREACH (charts, &all)
+        charts_deinit(charts);
+    ARRAY_FREE(&all);
+    return page;
+}
+
 static bool write_page(struct session *session, const char *path, struct error *error)
 {
     /* Made before the file is opened, so that an interrupted read leaves the old page whole. */
-    AUTO_FREE char *page = html_page(&session->fleet);
+    AUTO_FREE char *page = page_that_fits(&session->fleet);
     progress_bar_clear(&session->bar);
     if (!strcmp(path, "-")) {
         fputs(page, stdout);

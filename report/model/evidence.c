@@ -124,6 +124,7 @@ static const struct python_rule python_rules[] = {
     {.file = "transformers/trainer", .set = SEEN_HF_TRAINER},
     {.file = "accelerate/accelerator.py", .set = SEEN_ACCELERATE},
     {.file = "lightning/", .set = SEEN_LIGHTNING},
+    {.file = "diffusers/models/", .set = SEEN_DIFFUSERS},
     {.file = "deepspeed/", .set = SEEN_DEEPSPEED},
     {.file = "peft/", .set = SEEN_PEFT},
     {.file = "torch/_inductor/", .set = SEEN_COMPILED},

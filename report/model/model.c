@@ -61,7 +61,7 @@ void model_init(struct model *model, struct source *source, size_t device,
     survey_finish(survey, source->run.complete);
     steps_decide(survey);
     founders_decide(survey);
-    if (source->devices.items[device].level == LEVEL_TENSORFLOW)
+    if (source->devices.items[device].framework->moves_variables)
         variables_find(&model->variables, source, device, survey->allocations);
 
     model->totals = reading.counter.totals;

@@ -1,6 +1,7 @@
 #include "report/model/origin.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 /* Python can run below an operator, in a hook or a tensor subclass, and calls operators anew. */
@@ -131,7 +132,8 @@ static uint32_t native_site(const struct origins *origins, uint32_t stack)
     uint32_t caller = 0;
     while ((caller = stack_caller(catalog, stack)) &&
            (origin_of(origins, caller)->operator_name[0] ||
-            is_cuda_frame(stack_frame(catalog, stack))))
+            is_cuda_frame(stack_frame(catalog, stack)) ||
+            !fnmatch("c10::cuda::*", stack_frame(catalog, stack)->function, 0)))
         stack = caller;
     return stack;
 }

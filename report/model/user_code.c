@@ -47,10 +47,11 @@ bool is_plumbing_frame(const struct frame *frame)
 
 bool is_cuda_frame(const struct frame *frame)
 {
-    static const char *const functions[] = {"cuda[A-Z]*",         "cu[A-Z]*",     "__cudart*",
-                                            "libcudart_static_*", "c10::cuda::*", NULL};
+    static const char *const functions[] = {"cuda[A-Z]*", "cu[A-Z]*", "__cudart*",
+                                            "libcudart_static_*", NULL};
     static const char *const modules[] = {"*libcudart*", "*libcuda.so*", NULL};
-    return matches_any(frame->function, functions) || matches_any(frame->file, modules);
+    return !frame->is_python &&
+           (matches_any(frame->function, functions) || matches_any(frame->file, modules));
 }
 
 /* Whether `part` is a run of whole components of `path`. The trace may come from another machine,

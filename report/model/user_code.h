@@ -14,7 +14,7 @@ bool is_user_frame(const struct user_code *user_code, const struct frame *frame)
 /* A file of Python's own library or of PyTorch: never the model's code. */
 bool is_plumbing_frame(const struct frame *frame);
 
-/* A native frame of CUDA's runtime or driver, or of the allocator that calls them. */
+/* A native frame of CUDA's runtime or driver. */
 bool is_cuda_frame(const struct frame *frame);
 
 /* A copy, to be freed, in which Windows' backslashes are slashes. */

@@ -116,3 +116,10 @@ void source_close(struct source *source)
     catalog_deinit(&source->catalog);
     free(source);
 }
+
+void source_show_allocator(struct source *source, const struct framework *allocator)
+{
+    ARRAY_FOREACH (device, &source->devices)
+        if (allocator && has_allocator(device, allocator))
+            device->framework = allocator;
+}

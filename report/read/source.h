@@ -5,26 +5,27 @@
 #include "report/base/error.h"
 #include "report/read/catalog.h"
 #include "report/read/event.h"
-
-/* What EVENT_ALLOC means on a device. */
-enum level {
-    LEVEL_PYTORCH,    /* a block of PyTorch's caching allocator */
-    LEVEL_TENSORFLOW, /* a block of TensorFlow's allocator */
-    /* No allocator showed itself, so each CUDA allocation of device memory is a segment and also
-     * the one block in it. Under PyTorch, only PyTorch's own are. */
-    LEVEL_CUDA,
-};
+#include "report/read/framework.h"
 
 /* In both structures texts belong to the catalog, and are "" where unknown. */
 struct device_info {
     int index;
-    enum level level;
+    /* Whose blocks EVENT_ALLOC gives: one of `allocators`, or bare CUDA where there is none. It may
+     * be changed between readings. The others' segments then count as libraries' memory. */
+    const struct framework *framework;
+    unsigned allocators; /* a bit for each row of `frameworks` that has tensors here */
     const char *name, *uuid;
     uint64_t total_bytes;             /* 0 where unknown */
     int compute_major, compute_minor; /* 0 where unknown */
     /* The operating system manages it, so the driver counts the page cache as used. */
     bool is_system_memory;
 };
+
+static inline bool has_allocator(const struct device_info *device,
+                                 const struct framework *framework)
+{
+    return device->allocators >> (framework - frameworks) & 1;
+}
 
 struct run_info {
     const char *path;
@@ -89,3 +90,6 @@ struct source *source_open(const char *path, struct error *error);
  * device, with a gap between them. */
 struct source *source_open_recent(const char *path, uint64_t bytes, struct error *error);
 void source_close(struct source *source);
+
+/* Has each device that has this allocator show it. NULL changes nothing. */
+void source_show_allocator(struct source *source, const struct framework *allocator);

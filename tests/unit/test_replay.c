@@ -2,6 +2,7 @@
 #include "tests/unit/unit.h"
 
 #include "report/analysis/replay/replay.h"
+#include "report/read/ranges.h"
 
 static uint64_t random_below(uint64_t *seed, uint64_t limit)
 {
@@ -142,7 +143,7 @@ static void write_loop(struct requests *requests, uint64_t seed, uint32_t length
         if (step == steps / 8)
             request_log_write(&requests->log, (struct request){.kind = REQUEST_EMPTY_CACHE});
     }
-    requests_finish(requests);
+    request_log_finish(&requests->log);
 }
 
 static void skipping_repeats_changes_nothing(void **state)
@@ -154,7 +155,9 @@ static void skipping_repeats_changes_nothing(void **state)
     static const uint32_t lengths[] = {7, 500, 9000};
     static struct requests requests;
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
-        requests_init(&requests, NULL, NULL, 0);
+        requests = (struct requests){.device_bytes = UNLIMITED_MEMORY};
+        *ARRAY_PUSH(&requests.settings) = settings_default();
+        request_log_write(&requests.log, (struct request){.kind = REQUEST_ARENA});
         write_loop(&requests, i, lengths[i]);
         assert_true(requests.log.chunks.count < requests.log.order.count * 2 / 3);
         for (size_t j = 0; j < COUNT_OF(texts); j++) {
@@ -171,7 +174,8 @@ static void skipping_repeats_changes_nothing(void **state)
             assert_int_equal(slow.chunks_skipped, 0);
             assert_true(j || fast.chunks_skipped);
         }
-        requests_deinit(&requests);
+        request_log_deinit(&requests.log);
+        ARRAY_FREE(&requests.settings);
     }
 }
 

@@ -186,7 +186,7 @@ def test_thinning_keeps_a_peak_of_one_event(show, gpu):
     device = run.report()["devices"][0]
     assert figures(page, "#moment h3")[0] == device["peak_allocated"] > 400 << 20
     fullest = """(width) => {
-        const { rows, end } = readDevice(0).chronicle;
+        const { rows, end } = readDevice(0).timeline;
         const edges = [...rows.map((row) => row.event), end];
         const pixels = pixelColumns(rows, { edges, from: 0, to: end }, width);
         return largest(pixels.map((pixel) => pixel.row.allocated));

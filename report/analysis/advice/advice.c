@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/analysis/advice/changes.h"
+#include "report/analysis/core/cures.h"
 #include "report/analysis/formula/state.h"
 
 #define DEFAULT_GPUS 8  /* one node */
@@ -24,16 +25,9 @@ static void offer(struct adviser *adviser, const char *kind, char *title, char *
         (struct remedy){kind, peak, peak < now - now / LEAST_SAVING, title, change, cost};
 }
 
-/* The change in the words of the framework in use. Either framework's may be NULL. */
-static char *worded(const struct adviser *adviser, const char *trainer, const char *lightning,
-                    const char *plain)
+static char *worded(const struct adviser *adviser, enum cure cure, const char *detail)
 {
-    uint64_t evidence = adviser->device->model.evidence;
-    if (trainer && evidence & SEEN_HF_TRAINER)
-        return xasprintf("TrainingArguments(%s)", trainer);
-    if (lightning && evidence & SEEN_LIGHTNING)
-        return xasprintf("Trainer(%s)", lightning);
-    return xstrdup(plain);
+    return cure_words(cure, adviser->device->model.evidence, detail);
 }
 
 static void offer_mixed_precision(struct adviser *adviser)
@@ -43,12 +37,8 @@ static void offer_mixed_precision(struct adviser *adviser)
         return;
     int major = adviser->device->info->compute_major;
     plan_mixed_precision(&adviser->plan);
-    char *change =
-        major && major < 8 /* bfloat16 came with Ampere */
-            ? worded(adviser, "fp16=True", "precision=\"16-mixed\"",
-                     "torch.autocast(\"cuda\") around the forward pass, and a GradScaler")
-            : worded(adviser, "bf16=True", "precision=\"bf16-mixed\"",
-                     "torch.autocast(\"cuda\", torch.bfloat16) around the forward pass");
+    /* bfloat16 came with Ampere. */
+    char *change = worded(adviser, major && major < 8 ? CURE_FP16 : CURE_BF16, NULL);
     offer(adviser, "mixed_precision", xstrdup("mixed precision"), change,
           "Usually faster. Products round to 16 bits, so results change slightly.");
 }
@@ -63,13 +53,10 @@ static void offer_checkpointing(struct adviser *adviser)
         plan_peak(&adviser->plan);
         return;
     }
-    char *change;
-    if (adviser->device->model.evidence & SEEN_TRANSFORMERS)
-        change = worded(adviser, "gradient_checkpointing=True", NULL,
-                        "model.gradient_checkpointing_enable()");
-    else if (layer)
+    char *change = worded(adviser, CURE_CHECKPOINTING, NULL);
+    if (!change && layer)
         change = xasprintf("call each %s through torch.utils.checkpoint.checkpoint", layer);
-    else
+    else if (!change)
         change = xasprintf("torch.utils.checkpoint on %zu equal parts of the forward pass", units);
     offer(adviser, "checkpointing", xstrdup("gradient checkpointing"), change,
           "A step takes roughly 20% longer, as the forward pass runs twice.");
@@ -82,11 +69,9 @@ static void offer_accumulation(struct adviser *adviser)
         return;
     uint64_t half = (job->batch + 1) / 2;
     plan_accumulation(&adviser->plan, (double)half / (double)job->batch);
-    AUTO_FREE char *trainer =
-        xasprintf("per_device_train_batch_size=%" PRIu64 ", gradient_accumulation_steps=2", half);
+    AUTO_FREE char *batch = xasprintf("%" PRIu64, half);
     offer(adviser, "accumulation", xstrdup("half the batch, accumulated"),
-          worded(adviser, trainer, "accumulate_grad_batches=2",
-                 "backward() on each half of the batch, then one optimizer step"),
+          worded(adviser, CURE_ACCUMULATION, batch),
           "Slower, and batch norm or a contrastive loss sees half the samples.");
 }
 
@@ -106,7 +91,7 @@ static void offer_optimizer(struct adviser *adviser)
     }
     plan_optimizer(&adviser->plan, OPTIMIZER_ADAFACTOR);
     offer(adviser, "lighter_optimizer", xstrdup("Adafactor as the optimizer"),
-          worded(adviser, "optim=\"adafactor\"", NULL, "torch.optim.Adafactor(model.parameters())"),
+          worded(adviser, CURE_ADAFACTOR, NULL),
           "May converge more slowly, and needs its learning rate tuned again.");
 }
 
@@ -122,11 +107,9 @@ static void offer_sharding(struct adviser *adviser)
     if (request && request->gpus > 1)
         gpus = request->gpus;
     plan_sharding(&adviser->plan, gpus);
-    AUTO_FREE char *plain =
-        xasprintf("torch.distributed.fsdp.fully_shard on each %s, then on the model",
-                  adviser->plan.layers->class_name ?: "layer");
+
     offer(adviser, "sharding", xasprintf("sharding over %" PRIu64 " GPUs", gpus),
-          worded(adviser, "fsdp=\"full_shard auto_wrap\"", "strategy=\"fsdp\"", plain),
+          worded(adviser, CURE_SHARDING, adviser->plan.layers->class_name ?: "layer"),
           "Each GPU runs this batch, and gathers the weights twice a step.");
 }
 
@@ -136,10 +119,9 @@ static int by_peak(const void *left, const void *right)
     return COMPARE(a->peak, b->peak) ?: strcmp(a->kind, b->kind);
 }
 
-/* The changes, and how each alters a step, are PyTorch's. */
 static void *start(struct device_report *device)
 {
-    return device->info->level == LEVEL_TENSORFLOW ? NULL : device;
+    return device->info->framework->has_advice ? device : NULL;
 }
 
 static void finish(void *state, struct device_report *device)

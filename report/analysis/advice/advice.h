@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "report/analysis/report.h"
+#include "report/analysis/core/analysis.h"
 
 struct remedy {
     const char *kind; /* a name that scripts rely on, such as "checkpointing" */

@@ -28,6 +28,14 @@ site_list blame_lines(struct blame *blame, const struct device_report *device)
     return lines;
 }
 
+struct share blame_worst(struct blame *blame, const struct device_report *device)
+{
+    site_list lines = blame_lines(blame, device);
+    struct share worst = lines.count ? lines.items[0].share : (struct share){0};
+    sites_free(&lines);
+    return worst;
+}
+
 static void count_block(struct account *account, const struct map_block *block)
 {
     account->mark.reserved += block->bytes;

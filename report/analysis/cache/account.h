@@ -38,3 +38,6 @@ void blame_block(struct blame *blame, const struct map_block *block, uint64_t by
 void blame_stack(struct blame *blame, uint32_t stack, uint64_t bytes);
 /* The lines with most to answer for. Frees `blame`, but for its `bytes`. */
 site_list blame_lines(struct blame *blame, const struct device_report *device);
+
+/* The same for the first of them alone. */
+struct share blame_worst(struct blame *blame, const struct device_report *device);

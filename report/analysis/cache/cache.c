@@ -1,7 +1,5 @@
 #include "report/analysis/cache/cache.h"
 
-#include "report/analysis/cache/diagnosis.h"
-
 enum {
     AT_PEAK,
     AT_STEP_END,
@@ -19,8 +17,8 @@ struct cache_walk {
     struct device_report *device;
     struct cache_report *report;
     struct layout layout;
-    struct requests requests;
-    struct symptoms symptoms;
+    struct transcriber transcriber;
+
     struct recent_steps recent;
     struct place_in_run places[BOOKMARKS];
     uint64_t peak_reserved, peak_held;
@@ -40,14 +38,14 @@ static void *start(struct device_report *device)
     struct cache_walk *walk = xcalloc(1, sizeof *walk);
     walk->device = device;
     walk->report = xcalloc(1, sizeof *walk->report);
-    walk->symptoms.device = device;
+    walk->report->symptoms.device = device;
     walk->recent.origins = device->origins;
-    walk->layout.ignores_segments = device->info->level == LEVEL_CUDA;
+    walk->layout.ignores_segments = !device->info->framework->name;
     if (device->model.steps && device->model.totals.end_event >= device->model.events)
         walk->first_late_step = device->model.steps - 1;
-    requests_init(&walk->requests, &walk->layout, device->catalog, device->info->total_bytes);
-    if (device->info->level != LEVEL_PYTORCH)
-        walk->requests.why_not = "it does not use PyTorch's caching allocator";
+    transcriber_init(&walk->transcriber, &walk->layout, device->catalog, device->info);
+    if (!device->info->framework->has_replay)
+        walk->transcriber.requests.why_not = "it does not use PyTorch's caching allocator";
     return walk;
 }
 
@@ -55,7 +53,7 @@ static struct place_in_run place_of_event(const struct cache_walk *walk, const s
                                           uint64_t index)
 {
     uint32_t stream =
-        event->kind == EVENT_OUT_OF_MEMORY ? event->stream : walk->symptoms.busiest_stream;
+        event->kind == EVENT_OUT_OF_MEMORY ? event->stream : walk->report->symptoms.busiest_stream;
     return (struct place_in_run){index, event->time_ns, event->step, stream, event->phase};
 }
 
@@ -74,9 +72,10 @@ static struct account account_at(struct cache_walk *walk, int bookmark)
                               .time_ns = place->time_ns,
                               .step = place->step,
                               .phase = place->phase};
-    struct map_context context = {.catalog = walk->device->catalog,
-                                  .stream = place->stream,
-                                  .large_page = requests_settings(&walk->requests)->large_segment};
+    struct map_context context = {
+        .catalog = walk->device->catalog,
+        .stream = place->stream,
+        .large_page = requests_settings(&walk->transcriber.requests)->large_segment};
     return account_of(walk->device, memory_map_of(&walk->layout, bookmark, context), when,
                       place->stream);
 }
@@ -91,18 +90,11 @@ static void see_failure(struct cache_walk *walk, const struct event *event, uint
         *ARRAY_PUSH(&report->failures) = walk->last_failure;
     }
     report->failure_count++;
-    walk->last_failure = failure_of(event, &walk->requests);
+    walk->last_failure = failure_of(event, &walk->transcriber);
     if (index == walk->device->model.totals.last_failure)
         walk->last_failure.rest = rest_of_step_estimate(&walk->recent, event, walk->layout.held);
     walk->aftermath = (struct aftermath){0};
     set_bookmark(walk, AT_LAST_FAILURE, place_of_event(walk, event, index));
-}
-
-static bool is_failure(const struct event *event)
-{
-    return event->kind == EVENT_OUT_OF_MEMORY ||
-           (event->kind == EVENT_CUDA_REFUSED && event->memory != MEMORY_PINNED_HOST &&
-            event->memory != MEMORY_MANAGED);
 }
 
 /* A step ends once its own temporaries have gone. What goes next is the program's teardown. */
@@ -123,7 +115,7 @@ static void close_step(struct cache_walk *walk)
 
 static void see_allocation(struct cache_walk *walk, const struct event *event, uint64_t index)
 {
-    uint64_t reserved = walk->requests.reserved, held = walk->layout.held;
+    uint64_t reserved = walk->transcriber.ledger.reserved, held = walk->layout.held;
     if (reserved > walk->peak_reserved ||
         (reserved == walk->peak_reserved && held > walk->peak_held)) {
         walk->peak_reserved = reserved;
@@ -152,9 +144,9 @@ static void see(struct cache_walk *walk, const struct event *event, uint64_t ind
     bool inside = totals_hold(&walk->device->model.totals, index);
     if (walk->closing && !(inside && belongs_to_step(walk, event)))
         close_step(walk);
-    requests_before(&walk->requests, event);
-    symptoms_see(&walk->symptoms, event, &walk->layout);
-    requests_after(&walk->requests, event, layout_apply(&walk->layout, event));
+    transcriber_before(&walk->transcriber, event);
+    symptoms_see(&walk->report->symptoms, event, &walk->layout);
+    transcriber_after(&walk->transcriber, event, layout_apply(&walk->layout, event));
     if (!inside)
         return;
     if (event->kind == EVENT_ALLOC)
@@ -198,9 +190,9 @@ static void finish(void *state, struct device_report *device)
     struct cache_report *report = device->cache = walk->report;
     if (walk->closing)
         close_step(walk);
-    requests_finish(&walk->requests);
+    request_log_finish(&walk->transcriber.requests.log);
     finish_failures(walk);
-    if (device->info->level != LEVEL_CUDA) {
+    if (device->info->framework->name) {
         report->at_peak = account_at(walk, AT_PEAK);
         if (report->fatal) {
             report->at_step_end = walk->before_last_step;
@@ -212,11 +204,11 @@ static void finish(void *state, struct device_report *device)
     account_deinit(&walk->before_last_step);
     layout_deinit(&walk->layout);
     recent_steps_deinit(&walk->recent);
-    report->flushes = walk->requests.flushes;
-    what_if_init(&report->what_if, device, &walk->requests, report->fatal);
-    diagnose(device, &walk->symptoms);
-    symptoms_deinit(&walk->symptoms);
-    requests_deinit(&walk->requests);
+    report->flushes = walk->transcriber.flushes;
+    what_if_init(&report->what_if, device, &walk->transcriber.requests, report->fatal);
+    report->worst = report->fatal ? &report->fatal->account : &report->at_peak;
+    gaps_find(device);
+    transcriber_deinit(&walk->transcriber);
     free(walk);
 }
 
@@ -229,6 +221,8 @@ static void release(struct device_report *device)
         account_deinit(&failure->account);
     ARRAY_FREE(&report->failures);
     what_if_deinit(&report->what_if);
+    symptoms_deinit(&report->symptoms);
+    free(report->failure_advice);
     free(report);
 }
 

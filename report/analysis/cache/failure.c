@@ -2,6 +2,9 @@
 
 #include <string.h>
 
+#include "report/analysis/core/cures.h"
+#include "report/analysis/device/library.h"
+
 /* Handlers that log or save on the way out allocate a little. */
 #define MOST_ALLOCATIONS_WHILE_DYING 64
 /* What lies outside the allocator, contexts apart, is blamed from a twentieth of the device. */
@@ -45,34 +48,23 @@ const char *cause_phrase(enum cause cause)
     return causes[cause].phrase;
 }
 
-struct failure failure_of(const struct event *event, const struct requests *requests)
+struct failure failure_of(const struct event *event, const struct transcriber *now)
 {
     struct failure failure = {.in_library = event->kind == EVENT_CUDA_REFUSED,
                               .bytes = event->bytes,
                               .stack = event->stack,
                               .shape = event->kind == EVENT_CUDA_REFUSED ? 0 : event->shape,
-                              .outside = requests->outside,
-                              .contexts = requests->context_bytes};
+                              .outside = device_ledger_outside(&now->ledger),
+                              .contexts = now->ledger.parts.context};
+    const struct requests *requests = &now->requests;
     if (requests->device_bytes == UNLIMITED_MEMORY)
         return failure;
     failure.device = requests->device_bytes;
-    failure.free = less_or_zero(failure.device, requests->reserved + requests->outside);
+    failure.free = less_or_zero(failure.device, now->ledger.reserved + failure.outside);
     double fraction = requests_settings(requests)->memory_fraction;
     if (fraction < 1 && !failure.in_library)
         failure.allowed = (uint64_t)(fraction * (double)failure.device);
     return failure;
-}
-
-/* The innermost native module that is not CUDA's own. */
-static const char *calling_library(const struct catalog *catalog, uint32_t stack)
-{
-    for (; stack && !stack_frame(catalog, stack)->is_python; stack = stack_caller(catalog, stack)) {
-        const char *file = stack_frame(catalog, stack)->file;
-        const char *name = strrchr(file, '/') ? strrchr(file, '/') + 1 : file;
-        if (*name && !strstr(name, "libcuda") && !strstr(name, "libvramtrace"))
-            return name;
-    }
-    return "";
 }
 
 static enum cause largest_part_of_cache(const struct failure *failure)
@@ -124,7 +116,7 @@ static enum cause find_cause(struct failure *failure)
 void failure_judge(struct failure *failure, const struct device_report *device)
 {
     failure->location = location_of(device->source, device->origins, failure->stack);
-    failure->library = failure->in_library ? calling_library(device->catalog, failure->stack) : "";
+    failure->library = failure->in_library ? taker_of(device->catalog, failure->stack).module : "";
     failure->cause = find_cause(failure);
 }
 
@@ -137,21 +129,12 @@ bool failure_ended_run(const struct run_info *run, struct aftermath aftermath)
     return !aftermath.worked && aftermath.allocations <= MOST_ALLOCATIONS_WHILE_DYING;
 }
 
-/* By the largest bucket: in a plain loop, under Hugging Face's Trainer, and under Lightning. */
-static const char *how_to_need_less(const struct failure *failure, uint64_t evidence)
+/* By the phase and the largest bucket. NULL where a cure in the library's own words is wanted. */
+static const char *how_to_need_less(const struct failure *failure, uint64_t evidence,
+                                    enum cure *cure)
 {
-    static const char *const for_activations[] = {
-        "Halve the batch and accumulate gradients, or turn on gradient checkpointing.",
-        ("Halve per_device_train_batch_size and double gradient_accumulation_steps, or set "
-         "gradient_checkpointing=True."),
-        "Halve the batch and double accumulate_grad_batches, or turn on gradient checkpointing."};
-    static const char *const for_state[] = {
-        "Shard the model (FSDP, ZeRO), use a lighter optimizer, or train fewer parameters.",
-        "Set fsdp or deepspeed in TrainingArguments, choose a lighter optim, or train with LoRA.",
-        "Set strategy=\"fsdp\", use a lighter optimizer, or train fewer parameters."};
     const struct level_mark *mark = &failure->account.mark;
     const uint64_t *buckets = mark->buckets;
-    size_t framework = evidence & SEEN_HF_TRAINER ? 1 : evidence & SEEN_LIGHTNING ? 2 : 0;
     uint64_t state =
         buckets[BUCKET_PARAMETER] + buckets[BUCKET_GRADIENT] + buckets[BUCKET_OPTIMIZER];
     if (failure->bytes > mark->allocated && mark->phase != PHASE_FORWARD)
@@ -163,18 +146,23 @@ static const char *how_to_need_less(const struct failure *failure, uint64_t evid
     if (mark->phase == PHASE_INFERENCE)
         return "Use a smaller batch or shorter sequences, and keep no results on the GPU.";
     if (mark->phase == PHASE_OPTIMIZER || state > mark->allocated + failure->bytes - state)
-        return for_state[framework];
-    if (evidence & SEEN_CHECKPOINT)
+        *cure = CURE_LESS_STATE;
+    else if (evidence & SEEN_CHECKPOINT)
         return "Halve the batch and accumulate gradients, or shorten the sequences.";
-    return for_activations[framework];
+    return NULL;
 }
 
-const char *failure_advice(const struct failure *failure, const struct device_report *device)
+char *failure_advice(const struct failure *failure, const struct device_report *device)
 {
-    if (device->info->level != LEVEL_PYTORCH && failure->cause > CAUSE_FULL)
-        return causes[CAUSE_UNKNOWN].advice;
+    if (!device->info->framework->has_replay && failure->cause > CAUSE_FULL)
+        return xstrdup(causes[CAUSE_UNKNOWN].advice);
     if (failure->cause == CAUSE_OUTSIDE && device->info->is_system_memory)
-        return "The system shares this memory. See what else holds it: the page cache, another "
-               "process, or a library's own memory.";
-    return causes[failure->cause].advice ?: how_to_need_less(failure, device->model.evidence);
+        return xstrdup(
+            "The system shares this memory. See what else holds it: the page cache, another "
+            "process, or a library's own memory.");
+    enum cure cure = CURE_SMALLER_BATCH;
+    uint64_t evidence = device->model.evidence;
+    const char *advice =
+        causes[failure->cause].advice ?: how_to_need_less(failure, evidence, &cure);
+    return advice ? xstrdup(advice) : cure_words(cure, evidence, NULL);
 }

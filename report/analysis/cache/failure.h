@@ -2,8 +2,8 @@
 #pragma once
 
 #include "report/analysis/cache/account.h"
-#include "report/analysis/cache/requests.h"
 #include "report/analysis/cache/rest_of_step.h"
+#include "report/analysis/cache/transcriber.h"
 
 /* Why there was no room. */
 enum cause {
@@ -45,8 +45,8 @@ struct failure {
     struct rest_of_step rest;
 };
 
-/* What the event and the requests tell. The account comes later. */
-struct failure failure_of(const struct event *event, const struct requests *requests);
+/* What the event and the ledger tell. The account comes later. */
+struct failure failure_of(const struct event *event, const struct transcriber *now);
 /* Sets the location, the cause and the shortfall, once the account is there. */
 void failure_judge(struct failure *failure, const struct device_report *device);
 
@@ -58,5 +58,5 @@ struct aftermath {
 
 bool failure_ended_run(const struct run_info *run, struct aftermath aftermath);
 
-/* What to do about it, apart from settings. */
-const char *failure_advice(const struct failure *failure, const struct device_report *device);
+/* What to do about it, apart from settings. The caller frees it. */
+char *failure_advice(const struct failure *failure, const struct device_report *device);

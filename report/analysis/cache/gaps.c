@@ -1,48 +1,37 @@
 /* Why free memory on the stream at work goes unused: outgrown, pinned, or left by loading. */
-#include <inttypes.h>
-
-#include "report/analysis/cache/clinic.h"
+#include "report/analysis/cache/cache.h"
 
 #define LEAST_GROWTHS 2
 /* From this much of the device on, even passing gaps stand in the way. */
 #define FULL_PERCENT 80
 
-static const struct segment_growth *growth_of(const struct clinic *clinic, uint32_t stack)
+static const struct segment_growth *growth_of(const struct device_report *device, uint32_t stack)
 {
     static const struct segment_growth none;
-    return stack < clinic->symptoms->growth.count ? &clinic->symptoms->growth.items[stack] : &none;
-}
-
-void find_growing_stack(struct clinic *clinic)
-{
-    for (uint32_t stack = 0; stack < clinic->symptoms->growth.count; stack++) {
-        const struct segment_growth *growth = growth_of(clinic, stack);
-        if (growth->times >= LEAST_GROWTHS &&
-            (!clinic->grows || growth->bytes > growth_of(clinic, clinic->growing_stack)->bytes)) {
-            clinic->grows = true;
-            clinic->growing_stack = stack;
-        }
-    }
+    const struct symptoms *symptoms = &device->cache->symptoms;
+    return stack < symptoms->growth.count ? &symptoms->growth.items[stack] : &none;
 }
 
 /* In a run whose sizes grow, old segments are cut up for smaller tensors. That is no fault of
  * those tensors, unless they live long and the segment was never outgrown. */
-static bool is_outgrown(const struct clinic *clinic, const struct map_segment *segment,
+static bool is_outgrown(const struct device_report *device, const struct map_segment *segment,
                         const struct map_block *gap)
 {
-    const struct segment_growth *growth = growth_of(clinic, segment->range.tag);
-    if (!clinic->grows || segment->small || segment->range.expandable)
+    const struct segment_growth *growth = growth_of(device, segment->range.tag);
+    if (!device->cache->gaps.growth.times || segment->small || segment->range.expandable)
         return false;
-    return gap->part == PART_EMPTY || (gap->step && gap->step + 1 >= clinic->account->mark.step) ||
+    return gap->part == PART_EMPTY ||
+           (gap->step && gap->step + 1 >= device->cache->worst->mark.step) ||
            (growth->times && segment->range.end - segment->range.start < growth->largest);
 }
 
-static bool was_left_by_loading(const struct clinic *clinic, const struct map_segment *segment)
+static bool was_left_by_loading(const struct device_report *device,
+                                const struct map_segment *segment)
 {
-    const struct ranges *unused = &clinic->symptoms->unused;
+    const struct ranges *unused = &device->cache->symptoms.unused;
     size_t at = ranges_after(unused, segment->range.start);
     return at < unused->count && unused->items[at].start < segment->range.end &&
-           !clinic->cache->fatal;
+           !device->cache->fatal;
 }
 
 /* Free bytes that blocks pin, and the sizes of those blocks. */
@@ -59,24 +48,23 @@ static void add_pin(struct pins *pins, const struct map_block *gap, uint64_t byt
 
 /* Gaps beside a step's own blocks close again, and harm only where memory is short. So do all gaps
  * at a peak that holds little more than the tensors once needed. */
-static bool strands(const struct clinic *clinic, const struct account *account,
+static bool strands(const struct device_report *device, const struct account *account,
                     const struct map_block *gap)
 {
-    const struct device_report *device = clinic->device;
     uint64_t reserved = account->mark.reserved, total = device->info->total_bytes;
-    if (clinic->cache->fatal || !device->model.steps)
+    if (device->cache->fatal || !device->model.steps)
         return true;
-    if (!matters(less_or_zero(reserved, device->model.totals.allocated.bytes), reserved,
-                 OTHER_SHARE))
+    if (!cache_matters(less_or_zero(reserved, device->model.totals.allocated.bytes), reserved,
+                       OTHER_SHARE))
         return false;
     return gap->step < account->mark.step || gap->bucket == BUCKET_PARAMETER ||
            gap->bucket == BUCKET_OPTIMIZER || gap->bucket == BUCKET_OTHER ||
-           clinic->cache->flushes.count ||
-           (total && reserved + clinic->cache->what_if.outside >= total / 100 * FULL_PERCENT);
+           device->cache->flushes.count ||
+           (total && reserved + device->cache->what_if.outside >= total / 100 * FULL_PERCENT);
 }
 
 /* Returns the bytes that are outgrown, and adds the other gaps to `pins`. */
-static uint64_t sort_gaps(const struct clinic *clinic, const struct account *account,
+static uint64_t sort_gaps(const struct device_report *device, const struct account *account,
                           struct pins *pins)
 {
     uint64_t outgrown = 0;
@@ -84,11 +72,11 @@ static uint64_t sort_gaps(const struct clinic *clinic, const struct account *acc
         for (size_t i = 0; i < segment->block_count; i++) {
             const struct map_block *gap = &account->map.blocks.items[segment->first_block + i];
             if ((gap->part != PART_PINNED && gap->part != PART_EMPTY) ||
-                was_left_by_loading(clinic, segment))
+                was_left_by_loading(device, segment))
                 continue;
-            if (is_outgrown(clinic, segment, gap))
+            if (is_outgrown(device, segment, gap))
                 outgrown += gap->bytes;
-            else if (gap->part == PART_PINNED && strands(clinic, account, gap))
+            else if (gap->part == PART_PINNED && strands(device, account, gap))
                 add_pin(pins, gap, gap->bytes);
         }
     }
@@ -96,13 +84,14 @@ static uint64_t sort_gaps(const struct clinic *clinic, const struct account *acc
 }
 
 /* A batch that was fetched just before the first step is not what pins a segment for good. */
-static void sort_leftovers(const struct clinic *clinic, struct pins *pins, struct blame *idle)
+static void sort_leftovers(const struct device_report *device, struct pins *pins,
+                           struct blame *idle)
 {
-    const struct memory_map *loaded = &clinic->symptoms->loaded;
+    const struct memory_map *loaded = &device->cache->symptoms.loaded;
     const struct map_segment *segment = loaded->segments.items;
-    if (clinic->cache->fatal || clinic->device->model.steps < 2)
+    if (device->cache->fatal || device->model.steps < 2)
         return;
-    ARRAY_FOREACH (unused, &clinic->symptoms->unused) {
+    ARRAY_FOREACH (unused, &device->cache->symptoms.unused) {
         const struct map_block *gap = &loaded->blocks.items[unused->tag];
         while (segment->first_block + segment->block_count <= unused->tag)
             segment++;
@@ -113,69 +102,31 @@ static void sort_leftovers(const struct clinic *clinic, struct pins *pins, struc
     }
 }
 
-static void report_growth(const struct clinic *clinic, uint64_t bytes)
+void gaps_find(const struct device_report *device)
 {
-    const struct segment_growth *growth = growth_of(clinic, clinic->growing_stack);
-    struct finding *finding =
-        finding_add(clinic->device, "growing_sizes", bytes, clinic->growing_stack);
-    finding->summary = xasprintf("This line's requests outgrew their segments %" PRIu32
-                                 " times, up to %s. The older segments are too small to reuse.",
-                                 growth->times, SIZE(growth->largest));
-    clinic_advise(clinic, finding,
-                  "Run the longest batch first, or pad batches to a few fixed sizes.");
-}
-
-static void report_pins(const struct clinic *clinic, struct pins *pins, bool raise)
-{
-    struct share worst = clinic_worst(clinic, &pins->gaps);
-    (void)clinic_worst(clinic, &pins->blocks);
-    if (!raise)
-        return;
-    struct finding *finding =
-        finding_add(clinic->device, "fragmentation", pins->gaps.bytes, worst.stack);
-    finding->summary =
-        xasprintf("Live blocks of %s in all keep these free bytes from being released or joined. "
-                  "This line made %" PRIu64 " of them, pinning %s.",
-                  SIZE(pins->blocks.bytes), worst.blocks, SIZE(worst.bytes));
-    clinic_advise(clinic, finding,
-                  "Allocate this before the large temporaries, keep it on the CPU, or call "
-                  "torch.cuda.empty_cache() just before it.");
-}
-
-static void report_idle(const struct clinic *clinic, struct blame *idle)
-{
-    struct share worst = clinic_worst(clinic, idle);
-    if (!matters(idle->bytes, clinic->account->mark.reserved, OTHER_SHARE))
-        return;
-    struct device_report *device = clinic->device;
-    struct code_line first =
-        location_of(device->source, device->origins, clinic->symptoms->first_step_stack).at;
-    struct finding *finding = finding_add(device, "idle_cache", idle->bytes, worst.stack);
-    finding->summary = xstrdup("Segments that this line reserved were left empty by loading, and "
-                               "no step used them.");
-    AUTO_FREE char *before = first.line ? xasprintf(", ahead of the loop around %s:%" PRIu32,
-                                                    first.short_file, first.line)
-                                        : xstrdup("");
-    finding->advice = xasprintf("Call torch.cuda.empty_cache() once loading is done%s.", before);
-}
-
-void find_gaps(const struct clinic *clinic)
-{
-    const struct account *account = clinic->account, *end = &clinic->cache->at_step_end;
+    struct cache_report *cache = device->cache;
+    struct gaps *gaps = &cache->gaps;
+    ARRAY_FOREACH (growth, &cache->symptoms.growth) {
+        if (growth->times >= LEAST_GROWTHS &&
+            (!gaps->growth.times || growth->bytes > gaps->growth.bytes)) {
+            gaps->growth = *growth;
+            gaps->growing_stack = (uint32_t)(growth - cache->symptoms.growth.items);
+        }
+    }
+    const struct account *account = cache->worst, *end = &cache->at_step_end;
     /* With no steps to use the cache again, what is pinned at the end is stranded too. */
-    if (!clinic->device->model.steps && !clinic->cache->fatal && !clinic->grows &&
+    if (!device->model.steps && !cache->fatal && !gaps->growth.times &&
         end->parts[PART_PINNED] > account->parts[PART_PINNED])
         account = end;
     struct pins pins = {0};
     struct blame idle = {0};
-    uint64_t outgrown = sort_gaps(clinic, account, &pins);
-    sort_leftovers(clinic, &pins, &idle);
-    bool fatal = ended_run(clinic, CAUSE_FRAGMENTATION);
-    if (matters(outgrown, account->mark.reserved, GAP_SHARE) ||
-        (fatal && outgrown > pins.gaps.bytes))
-        report_growth(clinic, outgrown);
-    report_pins(clinic, &pins,
-                matters(pins.gaps.bytes, account->mark.reserved, GAP_SHARE) ||
-                    (fatal && pins.gaps.bytes && pins.gaps.bytes >= outgrown));
-    report_idle(clinic, &idle);
+    gaps->reserved = account->mark.reserved;
+    gaps->outgrown = sort_gaps(device, account, &pins);
+    sort_leftovers(device, &pins, &idle);
+    gaps->pinned = pins.gaps.bytes;
+    gaps->pins = pins.blocks.bytes;
+    gaps->idle = idle.bytes;
+    gaps->worst_pin = blame_worst(&pins.gaps, device);
+    gaps->idle_stack = blame_worst(&idle, device).stack;
+    live_set_deinit(&pins.blocks.set);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "report/analysis/cache/map.h"
-#include "report/analysis/report.h"
+#include "report/analysis/core/analysis.h"
 
 /* Streams past this many count as the last. */
 #define MOST_STREAMS 4096

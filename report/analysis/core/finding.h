@@ -3,7 +3,7 @@
 
 #include "report/analysis/core/location.h"
 
-struct device_report;
+#define MOST_FIGURES 3
 
 struct finding {
     const char *kind; /* a name that scripts rely on, such as "leak" */
@@ -15,13 +15,10 @@ struct finding {
     char *advice;  /* the change to make */
     char *paste;   /* a line to paste into a shell or the script, or NULL */
     bool estimated;
-    /* Further numbers for scripts, such as "bytes_per_step". An unused one has no name. */
+    bool can_cause_failure;
     struct figure {
-        const char *name;
+        const char *name; /* in JSON; NULL in an unused one */
+        bool is_set;
         uint64_t value;
-    } figures[3];
+    } figures[MOST_FIGURES];
 };
-
-/* Returns the new finding, located and without texts. It moves when the next is added. */
-struct finding *finding_add(struct device_report *device, const char *kind, uint64_t bytes,
-                            uint32_t stack);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "report/analysis/device/device_findings.h"
-
 struct stack_usage {
     uint64_t live, peak;
     size_t owner_plus_one;
@@ -17,8 +15,7 @@ struct tally {
 struct walk {
     const struct device_report *device;
     struct device_memory *memory;
-    struct reconciler reconciler;
-    struct ledger ledger;
+    struct device_ledger ledger;
     ARRAY(struct tally) tallies; /* beside memory->owners */
     ARRAY(struct stack_usage) stacks;
     uint64_t highest; /* of contexts and owners together */
@@ -64,12 +61,9 @@ static void *start(struct device_report *device)
     struct walk *walk = xcalloc(1, sizeof *walk);
     walk->device = device;
     walk->memory = xcalloc(1, sizeof *walk->memory);
-    walk->reconciler.total = device->info->total_bytes;
-    if (device->info->level != LEVEL_CUDA) {
-        const struct library *library =
-            device->info->level == LEVEL_PYTORCH ? &pytorch_library : &tensorflow_library;
-        owner_index(walk, (struct taker){library, library->name}, true);
-    }
+    walk->ledger = device_ledger_of(device->info);
+    if (device->info->framework->name)
+        owner_index(walk, taker_named(device->info->framework->name), true);
     return walk;
 }
 
@@ -79,7 +73,7 @@ static void take_moment(struct walk *walk, bool at_failure)
         return;
     struct device_memory *memory = walk->memory;
     memory->at_failure = at_failure;
-    memory->parts = walk->reconciler.parts;
+    memory->parts = walk->ledger.parts;
     for (size_t i = 0; i < memory->owners.count; i++) {
         memory->owners.items[i].bytes = walk->tallies.items[i].live;
         keep_highest(&memory->owners.items[i].peak, walk->tallies.items[i].live);
@@ -90,7 +84,7 @@ static void take_moment(struct walk *walk, bool at_failure)
 
 static void holdings_changed(struct walk *walk)
 {
-    uint64_t held = walk->reconciler.parts.context + walk->reconciler.parts.owned;
+    uint64_t held = walk->ledger.parts.context + walk->ledger.parts.owned;
     walk->moment_is_now = false;
     if (walk->in_window && (!walk->has_moment || held > walk->highest)) {
         walk->highest = held;
@@ -100,9 +94,7 @@ static void holdings_changed(struct walk *walk)
 
 static void set_live(struct walk *walk, size_t index, uint64_t live)
 {
-    struct tally *tally = &walk->tallies.items[index];
-    reconcile_owned(&walk->reconciler, walk->reconciler.parts.owned - tally->live + live);
-    tally->live = live;
+    walk->tallies.items[index].live = live;
     if (walk->in_window)
         keep_highest(&walk->memory->owners.items[index].peak, live);
     holdings_changed(walk);
@@ -110,9 +102,7 @@ static void set_live(struct walk *walk, size_t index, uint64_t live)
 
 static uint64_t after(uint64_t live, const struct event *event, bool is_taken)
 {
-    if (is_taken)
-        return live + event->bytes;
-    return live > event->bytes ? live - event->bytes : 0;
+    return is_taken ? live + event->bytes : less_or_zero(live, event->bytes);
 }
 
 static void count_kind(struct walk *walk, enum memory_kind kind, const struct event *event,
@@ -150,7 +140,7 @@ static void count_allocation(struct walk *walk, size_t index, const struct event
 static void on_library_memory(struct walk *walk, const struct event *event, bool is_taken)
 {
     count_kind(walk, event->memory, event, is_taken);
-    if (event->memory == MEMORY_PINNED_HOST || event->memory == MEMORY_MANAGED)
+    if (!takes_device_room(event->memory))
         return;
     struct stack_usage *stack = ARRAY_AT(&walk->stacks, event->stack);
     if (!stack->owner_plus_one)
@@ -173,14 +163,16 @@ static void on_segment(struct walk *walk, const struct event *event)
                    is_taken);
     if (is_taken)
         count_allocation(walk, 0, event, event->bytes);
-    ledger_apply(&walk->ledger, event);
+
     if (walk->ledger.reserved != walk->tallies.items[0].live)
         set_live(walk, 0, walk->ledger.reserved);
 }
 
 static void on_event(struct walk *walk, const struct event *event)
 {
-    bool has_allocator = walk->device->info->level != LEVEL_CUDA;
+    bool has_allocator = walk->device->info->framework->name;
+    if (event->kind > EVENT_FREE)
+        device_ledger_apply(&walk->ledger, event);
     switch (event->kind) {
     case EVENT_ALLOC:
     case EVENT_FREE:
@@ -202,24 +194,21 @@ static void on_event(struct walk *walk, const struct event *event)
         if (!walk->memory->had_context)
             walk->memory->context_stack = event->stack;
         walk->memory->had_context = true;
-        reconcile_context_create(&walk->reconciler, event->bytes);
+
         holdings_changed(walk);
         break;
     case EVENT_CONTEXT_DESTROY:
-        reconcile_context_destroy(&walk->reconciler);
+
         holdings_changed(walk);
         break;
     case EVENT_DEVICE_MEMORY:
-        reconcile_reading(&walk->reconciler, event->bytes, event->address);
+
         if (walk->moment_is_now)
             take_moment(walk, false);
         break;
-    case EVENT_OUT_OF_MEMORY:
-    case EVENT_CUDA_REFUSED:
-        if (event->memory != MEMORY_PINNED_HOST)
-            take_moment(walk, true);
-        break;
     default:
+        if (is_failure(event))
+            take_moment(walk, true);
         break;
     }
 }
@@ -260,7 +249,9 @@ static void finish(void *state, struct device_report *device)
         memory->parts.system = memory->parts.other_processes;
         memory->parts.other_processes = 0;
     }
-    add_device_findings(device);
+    memory->outside = memory->parts.context;
+    ARRAY_FOREACH (owner, &memory->owners)
+        memory->outside += owner->is_allocator ? 0 : owner->bytes;
     ARRAY_FREE(&walk->tallies);
     ARRAY_FREE(&walk->stacks);
     free(walk);

@@ -2,9 +2,9 @@
  * that no call explains. */
 #pragma once
 
+#include "report/analysis/core/analysis.h"
 #include "report/analysis/device/library.h"
-#include "report/analysis/device/reconcile.h"
-#include "report/analysis/report.h"
+#include "report/model/device_ledger.h"
 
 /* A library, or a program, that took device memory from CUDA. */
 struct owner {
@@ -25,6 +25,7 @@ struct device_memory {
     /* The moment shown is when this process held most, or a failure that nothing later outgrew. */
     bool at_failure;
     struct device_parts parts;
+    uint64_t outside;           /* of this process's: the context and other libraries */
     ARRAY(struct owner) owners; /* the most bytes first */
     /* Pinned and managed memory stand only here: neither need lie on the device. */
     struct kind_usage kinds[MEMORY_KIND_COUNT];
@@ -39,3 +40,10 @@ extern const struct analysis device_memory_analysis;
 
 /* "linear", "pinned_host"...: the names that JSON uses. */
 const char *memory_kind_name(enum memory_kind kind);
+
+/* On a small device less matters. */
+static inline bool is_notable(const struct device_report *device, uint64_t bytes, uint64_t floor)
+{
+    uint64_t total = device->info->total_bytes;
+    return bytes >= floor || (total && bytes >= total / 10);
+}

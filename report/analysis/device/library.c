@@ -2,19 +2,14 @@
 
 #include <string.h>
 
+#include "report/base/memory.h"
 #include "report/base/size.h"
+#include "report/model/user_code.h"
 
 #define HANDLE_ADVICE "Each handle keeps memory of its own: share handles, and destroy idle ones."
 
-const struct library pytorch_library = {.name = "PyTorch", .paths = {"libc10", "libtorch"}};
-
-const struct library tensorflow_library = {
-    .name = "TensorFlow",
-    .paths = {"libtensorflow", "_pywrap_tensorflow"},
-    .preallocation_setting = "export TF_FORCE_GPU_ALLOW_GROWTH=true",
-};
-
-static const struct library others[] = {
+/* The frameworks come last: other libraries are also linked into theirs. */
+static const struct library libraries[] = {
     {.name = "NCCL",
      .paths = {"libnccl"},
      .function_prefix = "nccl",
@@ -49,11 +44,15 @@ static const struct library others[] = {
      .keeps_freed_memory = true},
     {.name = "Numba", .paths = {"/numba/", "/numba_cuda/"}},
     {.name = "llama.cpp", .paths = {"libggml", "libllama"}},
+    {.name = "TensorFlow",
+     .paths = {"libtensorflow", "_pywrap_tensorflow"},
+     .preallocation_setting = "export TF_FORCE_GPU_ALLOW_GROWTH=true"},
+    {.name = "PyTorch", .paths = {"libc10", "libtorch"}, .takes_tensors = true},
 };
 
 /* Files whose code only carries someone else's call to the driver. */
 static const char *const carriers[] = {
-    "libcuda.so", "libcudart", "libffi", "_ctypes", "_cffi_backend", "/ctypes/", "/cuda/bindings/",
+    "libffi", "_ctypes", "_cffi_backend", "/ctypes/", "/cuda/bindings/",
 };
 
 static bool is_carrier(const struct frame *frame)
@@ -61,7 +60,7 @@ static bool is_carrier(const struct frame *frame)
     for (size_t i = 0; i < COUNT_OF(carriers); i++)
         if (strstr(frame->file, carriers[i]))
             return true;
-    return !frame->file[0];
+    return !frame->file[0] || is_cuda_frame(frame);
 }
 
 static bool owns_frame(const struct library *library, const struct frame *frame)
@@ -77,12 +76,18 @@ static bool owns_frame(const struct library *library, const struct frame *frame)
 
 static const struct library *library_of(const struct frame *frame)
 {
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (owns_frame(&others[i], frame))
-            return &others[i];
-    if (owns_frame(&tensorflow_library, frame))
-        return &tensorflow_library;
-    return owns_frame(&pytorch_library, frame) ? &pytorch_library : NULL;
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (owns_frame(&libraries[i], frame))
+            return &libraries[i];
+    return NULL;
+}
+
+struct taker taker_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(libraries); i++)
+        if (!strcmp(libraries[i].name, name))
+            return (struct taker){&libraries[i], name, ""};
+    return (struct taker){NULL, name, ""};
 }
 
 struct taker taker_of(const struct catalog *catalog, uint32_t stack)
@@ -97,7 +102,7 @@ struct taker taker_of(const struct catalog *catalog, uint32_t stack)
         if (is_carrier(frame) || is_interpreter)
             continue;
         const struct library *library = library_of(frame);
-        return (struct taker){library, library ? library->name : file_name};
+        return (struct taker){library, library ? library->name : file_name, file_name};
     }
-    return (struct taker){.name = "unknown"};
+    return taker_named("unknown");
 }

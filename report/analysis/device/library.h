@@ -14,15 +14,17 @@ struct library {
     /* For a library whose pool takes most of the device at once: the setting that stops it. */
     const char *preallocation_setting;
     bool keeps_freed_memory;
+    bool takes_tensors;   /* straight from CUDA, when its cache is off */
     uint64_t usual_bytes; /* what a healthy job may see it take, where that is much */
 };
-
-extern const struct library pytorch_library, tensorflow_library;
 
 struct taker {
     const struct library *library; /* NULL for one that we don't know */
     const char *name;              /* then its file's name; lasts as long as the catalog */
+    const char *module;            /* the file name of the code that called CUDA, or "" */
 };
 
 /* The innermost frame that does more than pass the call on decides. */
 struct taker taker_of(const struct catalog *catalog, uint32_t stack);
+
+struct taker taker_named(const char *name);

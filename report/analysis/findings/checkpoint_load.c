@@ -2,7 +2,8 @@
  * a GPU that the process does not work on. Loaded tensors that are themselves used are no fault. */
 #include <string.h>
 
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/core/cures.h"
+#include "report/analysis/findings/context.h"
 #include "report/base/size.h"
 
 static bool is_loaded(const struct context *context, const struct live_block *block)
@@ -36,17 +37,14 @@ static bool is_foreign_device(const struct context *context)
            !device->model.backward_passes && !device->usage->bucket_peaks[BUCKET_PARAMETER];
 }
 
-static const char *word_advice(const struct context *context, uint32_t stack)
+static char *word_advice(const struct context *context, uint32_t stack)
 {
     const struct origin *origin = origin_of(context->device->origins, stack);
     if (strstr(stack_frame(context->device->catalog, origin->python)->file, "safetensors"))
-        return "Pass `device=\"cpu\"` to `load_file`, and `del` the result after "
-               "`load_state_dict`.";
-    if (origin->evidence & SEEN_LIGHTNING && origin->model != origin->user)
-        return "Pass `map_location=\"cpu\"` to `load_from_checkpoint`, and move the model "
-               "afterwards.";
-    return "Pass `map_location=\"cpu\"` to `torch.load`: `load_state_dict` copies each tensor to "
-           "where it belongs. Then `del` the checkpoint.";
+        return xstrdup("Pass `device=\"cpu\"` to `load_file`, and `del` the result after "
+                       "`load_state_dict`.");
+    /* The user's own call of torch.load takes the plain cure under any library. */
+    return cure_words(CURE_LOAD_ON_CPU, origin->model == origin->user ? 0 : origin->evidence, NULL);
 }
 
 static char *word_summary(const struct context *context, bool foreign)
@@ -60,9 +58,8 @@ static char *word_summary(const struct context *context, bool foreign)
                      context->worst->mark.step ? "still " : "", worst_moment_name(context));
 }
 
-static void finish(void *state, const struct context *context)
+DETECTOR(checkpoint_load)
 {
-    (void)state;
     if (!(context->device->model.evidence & SEEN_TORCH_LOAD))
         return;
     bool foreign = is_foreign_device(context);
@@ -81,9 +78,7 @@ static void finish(void *state, const struct context *context)
     intern_deinit(&sizes);
     if (!is_worth_a_change(context, bytes))
         return;
-    struct finding *finding = finding_add(context->device, "checkpoint_load", bytes, stack);
+    struct finding *finding = finding_add(context, bytes, stack);
     finding->summary = word_summary(context, foreign);
-    finding->advice = xstrdup(word_advice(context, stack));
+    finding->advice = word_advice(context, stack);
 }
-
-const struct detector checkpoint_load_detector = {.finish = finish};

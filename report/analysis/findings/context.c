@@ -1,5 +1,11 @@
 #include "report/analysis/findings/context.h"
 
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/analysis/cache/cache.h"
+#include "report/base/size.h"
+
 void context_init(struct context *context, struct device_report *device)
 {
     *context = (struct context){
@@ -112,15 +118,69 @@ uint32_t user_call_of(const struct context *context, uint32_t stack)
     return entry ? origin_of(device->origins, stack_caller(device->catalog, entry))->user : 0;
 }
 
-struct finding *finding_add_at_call(const struct context *context, const char *kind, uint64_t bytes,
-                                    uint32_t stack)
+struct finding *finding_add(const struct context *context, uint64_t bytes, uint32_t stack)
+{
+    struct device_report *device = context->device;
+    struct finding *finding = ARRAY_PUSH(&device->findings);
+    *finding = (struct finding){
+        .kind = context->kind->name,
+        .bytes = bytes,
+        .stack = stack,
+        .location = location_of(device->source, device->origins, stack),
+        .can_cause_failure = context->kind->can_cause_failure,
+    };
+    for (size_t i = 0; i < MOST_FIGURES; i++)
+        finding->figures[i].name = context->kind->figures[i];
+    return finding;
+}
+
+struct finding *finding_add_at_call(const struct context *context, uint64_t bytes, uint32_t stack)
 {
     struct device_report *device = context->device;
     const struct origin *origin = origin_of(device->origins, stack);
     uint32_t line = user_call_of(context, stack);
-    struct finding *finding = finding_add(device, kind, bytes, line ?: stack);
+    struct finding *finding = finding_add(context, bytes, line ?: stack);
     if (line && origin->model != line)
         finding->location.inner =
             code_line_of(device->source, stack_frame(device->catalog, origin->model));
     return finding;
+}
+
+void finding_set(struct finding *finding, const char *name, uint64_t value)
+{
+    for (struct figure *figure = finding->figures; figure < finding->figures + MOST_FIGURES;
+         figure++)
+        if (figure->name && !strcmp(figure->name, name))
+            *figure = (struct figure){figure->name, true, value};
+}
+
+void finding_advise_setting(struct finding *finding, const struct context *context,
+                            const char *change)
+{
+    const struct what_if *what_if = &context->device->cache->what_if;
+    if (!what_if->best || (context->device->cache->fatal && strcmp(finding->kind, "oom") != 0)) {
+        finding->advice = xstrdup(change);
+        return;
+    }
+    const struct replay_outcome *outcome = &what_if->best->outcome;
+    AUTO_FREE char *effect = NULL;
+    if (context->device->cache->fatal)
+        effect = xstrdup("the failed request fits");
+    else if (what_if->recorded.outcome.flushes)
+        effect = xasprintf("flushes fall from %" PRIu64 " to %" PRIu64,
+                           what_if->recorded.outcome.flushes, outcome->flushes);
+    else
+        effect = xasprintf("peak reserved falls to %s", SIZE(outcome->peak_reserved));
+    finding->advice = xasprintf("%s Or change a setting: replayed%s, %s.%s%s", change,
+                                what_if->why_estimated ? " (an estimate)" : "", effect,
+                                what_if->warning ? " " : "", what_if->warning ?: "");
+    finding->paste = xstrdup(what_if->paste);
+}
+
+bool was_found(const struct context *context, const char *kind, uint32_t stack)
+{
+    ARRAY_FOREACH (finding, &context->device->findings)
+        if (!strcmp(finding->kind, kind) && (!stack || finding->stack == stack))
+            return true;
+    return false;
 }

@@ -3,6 +3,12 @@
 
 #include "report/analysis/usage/usage.h"
 
+struct finding_kind {
+    const char *name;
+    bool can_cause_failure;
+    const char *figures[MOST_FIGURES];
+};
+
 struct context {
     struct device_report *device;
     bool loopless; /* the run shows no passes to tell its loops by */
@@ -20,7 +26,8 @@ struct context {
     struct event failure; /* the latest EVENT_OUT_OF_MEMORY */
     bool died;            /* no pass has begun since then */
     /* These are set for the finish. */
-    const struct moment *worst; /* the failure that the run died of, or else the peak */
+    const struct finding_kind *kind; /* of the detector at work */
+    const struct moment *worst;      /* the failure that the run died of, or else the peak */
     /* It stopped in what may be its first forward pass, even if that took many calls of modules. */
     bool stopped_in_first_forward;
 };
@@ -28,6 +35,21 @@ struct context {
 /* A pass's first allocation, a failure and a gap only ever come first in a stretch. */
 typedef void context_consumer(void *state, const struct context *context,
                               const struct event *events, size_t count);
+
+/* One that reads no events has only `finish`. */
+struct detector {
+    /* Returns the working state, or NULL where the run cannot have this fault. */
+    void *(*start)(const struct context *context);
+    context_consumer *consume;
+    /* Adds the findings, and frees the state. */
+    void (*finish)(void *state, const struct context *context);
+};
+
+/* Defines the detector of a kind that reads no events, with the body that follows. */
+#define DETECTOR(kind)                                                                             \
+    static void detect_##kind(void *state, const struct context *context);                         \
+    const struct detector kind##_detector = {.finish = detect_##kind};                             \
+    static void detect_##kind(__attribute__((unused)) void *state, const struct context *context)
 
 void context_init(struct context *context, struct device_report *device);
 /* Cuts a batch into stretches, and leaves out what follows the window. */
@@ -71,6 +93,17 @@ const char *worst_moment_name(const struct context *context);
 /* The leading part of `stack` that ends at the user's line which called the model, or 0. */
 uint32_t user_call_of(const struct context *context, uint32_t stack);
 
-/* Like finding_add(), but blames the line that called the model, with the model's own below it. */
-struct finding *finding_add_at_call(const struct context *context, const char *kind, uint64_t bytes,
-                                    uint32_t stack);
+/* Returns a new finding of the detector's kind, located and without texts. It moves when the next
+ * is added. */
+struct finding *finding_add(const struct context *context, uint64_t bytes, uint32_t stack);
+/* The same, but blames the line that called the model, with the model's own below it. */
+struct finding *finding_add_at_call(const struct context *context, uint64_t bytes, uint32_t stack);
+/* `name` is one of the kind's in kinds.def. */
+void finding_set(struct finding *finding, const char *name, uint64_t value);
+/* Sets the advice: `change` in the code, and the setting that replay favours, if any. In a run that
+ * died, that is chosen for the failure alone. */
+void finding_advise_setting(struct finding *finding, const struct context *context,
+                            const char *change);
+
+/* Whether an earlier detector found this kind: at this stack, or at any for 0. */
+bool was_found(const struct context *context, const char *kind, uint32_t stack);

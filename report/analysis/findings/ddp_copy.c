@@ -1,5 +1,6 @@
 /* DistributedDataParallel's buckets, beside gradients that could live in them. */
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/core/cures.h"
+#include "report/analysis/findings/context.h"
 #include "report/analysis/findings/peak_without.h"
 #include "report/base/size.h"
 
@@ -40,20 +41,6 @@ static void consume(void *state, const struct context *context, const struct eve
     }
 }
 
-static const char *word_advice(uint64_t evidence)
-{
-    if (evidence & SEEN_HF_TRAINER)
-        return "Before `train()`, set `trainer.accelerator.ddp_handler.gradient_as_bucket_view = "
-               "True`.";
-    if (evidence & SEEN_LIGHTNING)
-        return "Pass `strategy=DDPStrategy(gradient_as_bucket_view=True)` to the Trainer.";
-    if (evidence & SEEN_ACCELERATE)
-        return "Pass "
-               "`kwargs_handlers=[DistributedDataParallelKwargs(gradient_as_bucket_view=True)]`"
-               " to the Accelerator.";
-    return "Pass `gradient_as_bucket_view=True` to DistributedDataParallel.";
-}
-
 static void finish(void *state, const struct context *context)
 {
     AUTO_FREE struct bucket_walk *walk = state;
@@ -63,16 +50,15 @@ static void finish(void *state, const struct context *context)
     if (is_on || !is_worth_a_change(context, walk->most_twice))
         return;
     uint64_t gain = peak_without_gain(&walk->without, context);
-    struct finding *finding =
-        finding_add(context->device, "ddp_copy", walk->most_twice, walk->stack);
+    struct finding *finding = finding_add(context, walk->most_twice, walk->stack);
     AUTO_FREE char *effect =
         is_worth_a_change(context, gain)
             ? xasprintf("With one copy, the peak would be about %s lower.", SIZE(gain))
             : xstrdup("The peak comes before backward has made them, so one copy would relieve "
                       "only the optimizer's step.");
     finding->summary = xasprintf("DDP's buckets hold a second copy of the gradients. %s", effect);
-    finding->advice = xstrdup(word_advice(context_evidence(context, walk->stack)));
-    finding->figures[0] = (struct figure){"peak_saving", gain};
+    finding->advice = cure_words(CURE_BUCKET_VIEW, context_evidence(context, walk->stack), NULL);
+    finding_set(finding, "peak_saving", gain);
 }
 
 const struct detector ddp_copy_detector = {start, consume, finish};

@@ -1,28 +1,51 @@
 #include "report/analysis/findings/findings.h"
 
-#include "report/analysis/findings/detectors.h"
+#include <string.h>
 
-/* A detector may look at what those before it have found. */
-static const struct detector *const detectors[] = {
-    &leak_detector,   &gc_delay_detector, &no_backward_detector, &optimizer_peak_detector,
-    &logits_detector, &upcast_detector,   &ddp_copy_detector,    &checkpoint_load_detector,
+#include "report/analysis/cache/cache.h"
+#include "report/analysis/findings/context.h"
+
+enum need {
+    NEEDS_NOTHING,
+    NEEDS_DEVICE,
+    NEEDS_CACHE,
+    NEEDS_STEPS
+};
+
+#define FINDING(kind, ...) extern const struct detector kind##_detector;
+#include "report/analysis/findings/kinds.def"
+#undef FINDING
+
+static const struct row {
+    const struct detector *detector;
+    enum need need;
+    struct finding_kind kind;
+} rows[] = {
+#define FINDING(kind, need, fills, ...) {&kind##_detector, need, {#kind, fills, {__VA_ARGS__}}},
+#include "report/analysis/findings/kinds.def"
 };
 
 struct findings_walk {
     struct context context;
-    void *states[COUNT_OF(detectors)];
+    void *states[COUNT_OF(rows)];
 };
+
+static bool applies(const struct row *row, const struct device_report *device)
+{
+    const struct framework *framework = device->info->framework;
+    return (bool[]){[NEEDS_NOTHING] = true,
+                    [NEEDS_DEVICE] = !device->source->run.is_snapshot,
+                    [NEEDS_CACHE] = framework->has_replay,
+                    [NEEDS_STEPS] = framework->has_steps}[row->need];
+}
 
 static void *start(struct device_report *device)
 {
-    /* TensorFlow's stacks end at the call of a whole graph, and the advice here is PyTorch's. */
-    if (device->info->level == LEVEL_TENSORFLOW)
-        return NULL;
     struct findings_walk *walk = xcalloc(1, sizeof *walk);
     context_init(&walk->context, device);
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
-        if (detectors[i]->start)
-            walk->states[i] = detectors[i]->start(&walk->context);
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].detector->start && applies(&rows[i], device))
+            walk->states[i] = rows[i].detector->start(&walk->context);
     return walk;
 }
 
@@ -30,9 +53,9 @@ static void feed_detectors(void *state, const struct context *context, const str
                            size_t count)
 {
     struct findings_walk *walk = state;
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (walk->states[i])
-            detectors[i]->consume(walk->states[i], context, events, count);
+            rows[i].detector->consume(walk->states[i], context, events, count);
 }
 
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
@@ -41,15 +64,45 @@ static void consume(void *state, const struct event *events, size_t count, uint6
     context_feed(&walk->context, events, count, first_index, feed_detectors, walk);
 }
 
-static void finish(void *state, struct device_report *device)
+static int by_bytes_at_stake(const void *left, const void *right)
 {
-    struct findings_walk *walk = state;
-    (void)device;
-    context_conclude(&walk->context);
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
-        if (walk->states[i] || !detectors[i]->start)
-            detectors[i]->finish(walk->states[i], &walk->context);
-    free(walk);
+    const struct finding *a = left;
+    const struct finding *b = right;
+    return COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack);
 }
 
-const struct analysis findings_analysis = {start, consume, finish, NULL};
+/* Where the tensors filled the GPU: the largest finding that can, if it is worth the request. */
+static const struct finding *find_culprit(const struct device_report *device)
+{
+    const struct failure *failure = device->cache->fatal;
+    if (failure && (failure->cause == CAUSE_TENSORS || failure->cause == CAUSE_FULL))
+        ARRAY_FOREACH (finding, &device->findings)
+            if (finding->can_cause_failure && finding->bytes >= failure->bytes)
+                return finding;
+    return NULL;
+}
+
+static void finish(void *state, struct device_report *device)
+{
+    AUTO_FREE struct findings_walk *walk = state;
+    context_conclude(&walk->context);
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        walk->context.kind = &rows[i].kind;
+        if (walk->states[i] || (!rows[i].detector->start && applies(&rows[i], device)))
+            rows[i].detector->finish(walk->states[i], &walk->context);
+    }
+    ARRAY_SORT(&device->findings, by_bytes_at_stake);
+    device->culprit = find_culprit(device);
+}
+
+static void release(struct device_report *device)
+{
+    ARRAY_FOREACH (finding, &device->findings) {
+        free(finding->summary);
+        free(finding->advice);
+        free(finding->paste);
+    }
+    ARRAY_FREE(&device->findings);
+}
+
+const struct analysis findings_analysis = {start, consume, finish, release};

@@ -1,6 +1,6 @@
-/* Faults in the program's own use of tensors. docs/findings.md says what each kind means. */
+/* Runs the detectors of kinds.def, after the analyses whose results they judge. */
 #pragma once
 
-#include "report/analysis/report.h"
+#include "report/analysis/core/analysis.h"
 
 extern const struct analysis findings_analysis;

@@ -2,7 +2,7 @@
  * that comes before their line runs again, as after `del model`, has cost nothing. */
 #include <inttypes.h>
 
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/findings/context.h"
 #include "report/base/size.h"
 
 /* The collector's frees between two allocations. */
@@ -96,7 +96,7 @@ static void report(const struct garbage_walk *walk, const struct context *contex
     for (uint32_t stack = 1; stack < context->device->catalog->stacks.count; stack++)
         if (walk->stacks[stack].late_bytes > walk->stacks[worst].late_bytes)
             worst = stack;
-    struct finding *finding = finding_add(context->device, "gc_delay", walk->largest.bytes, worst);
+    struct finding *finding = finding_add(context, walk->largest.bytes, worst);
     finding->summary = xasprintf(
         "Only Python's cycle collector frees these tensors. It found %s at once, by when this "
         "line had run %" PRIu32 " more time%s.",
@@ -106,7 +106,7 @@ static void report(const struct garbage_walk *walk, const struct context *contex
         "method or closure stored on `self`, a saved exception. Break the cycle with `weakref`, or "
         "`del` the tensor from the object. `torch.utils.viz._cycles.warn_tensor_cycles()` shows "
         "the cycle.");
-    finding->figures[0] = (struct figure){"collections", walk->late_collections};
+    finding_set(finding, "collections", walk->late_collections);
 }
 
 static void finish(void *state, const struct context *context)

@@ -2,7 +2,7 @@
 #include "report/analysis/findings/leak.h"
 
 #include "report/analysis/findings/concatenation.h"
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/findings/context.h"
 #include "report/analysis/findings/piles.h"
 
 /* A variable holds one old result, and `previous = current` two. A third is a pile. */

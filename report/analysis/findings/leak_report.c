@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "report/analysis/core/cures.h"
 #include "report/analysis/device/device_memory.h"
 #include "report/analysis/findings/leak.h"
 #include "report/base/size.h"
@@ -11,14 +12,9 @@
 static uint64_t room_left(const struct context *context)
 {
     const struct device_memory *memory = context->device->memory;
-    uint64_t total = context->device->info->total_bytes;
-    uint64_t taken = context_peak(context);
-    if (memory) {
-        taken += memory->parts.context + memory->parts.other_processes;
-        ARRAY_FOREACH (owner, &memory->owners)
-            taken += owner->is_allocator ? 0 : owner->bytes;
-    }
-    return total > taken ? total - taken : 0;
+    uint64_t others =
+        memory ? memory->outside + memory->parts.other_processes + memory->parts.system : 0;
+    return less_or_zero(context->device->info->total_bytes, context_peak(context) + others);
 }
 
 uint64_t leak_steps_left(const struct leak *leak, const struct context *context)
@@ -77,6 +73,7 @@ static char *word_outlook(const struct leak *leak, const struct context *context
                      context->step + steps_left);
 }
 
+/* NULL where the words depend on the library in use. */
 static const char *word_advice(const struct leak *leak, const struct context *context)
 {
     const struct growth *growth = &leak->largest;
@@ -91,13 +88,8 @@ static const char *word_advice(const struct leak *leak, const struct context *co
         return "`retain_graph=True` likely keeps each graph, and a loss or a hidden state leads "
                "back to it. Drop `retain_graph`, and `.detach()` what is carried from step to "
                "step.";
-    if (growth->concatenated && origin->evidence & SEEN_HF_TRAINER)
-        return "Trainer gathers every batch's predictions on the GPU. Set "
-               "`eval_accumulation_steps=1` in TrainingArguments, or reduce the logits with "
-               "Trainer's `preprocess_logits_for_metrics`.";
     if (growth->concatenated)
-        return "Each `cat` needs twice the result's size. Move each piece with `.cpu()` and join "
-               "them once, after the loop, or keep only the metric.";
+        return NULL;
     if (origin->evidence & SEEN_DEEPCOPY || growth->bucket == BUCKET_PARAMETER ||
         growth->bucket == BUCKET_OPTIMIZER)
         return "Copies of the weights are likely kept in a list or a dict. Keep only the ones that "
@@ -105,11 +97,7 @@ static const char *word_advice(const struct leak *leak, const struct context *co
     if (growth->bucket == BUCKET_INPUT)
         return "A list or a replay buffer likely keeps each batch. Keep it on the CPU, and move "
                "only what a step needs.";
-    if (origin->evidence & SEEN_LIGHTNING)
-        return "A list on the module or in a callback likely keeps them. Use `self.log(..., "
-               "on_epoch=True)`, or keep `.detach().cpu()` and clear the list at each epoch's end.";
-    return "A list, a dict or a hook likely keeps them. Keep `.item()` or `.detach().cpu()` "
-           "instead: `.detach()` alone leaves the tensor on the GPU.";
+    return NULL;
 }
 
 /* A result of the user's own model is made deep inside it, but kept where the model is called. */
@@ -130,8 +118,8 @@ void leak_report(const struct leak *leak, const struct context *context)
     bool by_step = sum->per_step > 0;
     uint64_t rate = (uint64_t)llround(by_step ? sum->per_step : sum->per_visit);
     struct finding *finding = leak->holds_graph
-                                  ? finding_add_at_call(context, "leak", sum->bytes, sum->stack)
-                                  : finding_add(context->device, "leak", sum->bytes, sum->stack);
+                                  ? finding_add_at_call(context, sum->bytes, sum->stack)
+                                  : finding_add(context, sum->bytes, sum->stack);
     AUTO_FREE char *what = word_what(leak, context);
     AUTO_FREE char *outlook = word_outlook(leak, context);
     AUTO_FREE char *call = word_call(leak, context);
@@ -139,9 +127,12 @@ void leak_report(const struct leak *leak, const struct context *context)
     finding->summary =
         xasprintf("%s: %s more each %s, %s%s", what, SIZE(rate), unit, outlook, call);
     finding->estimated = sum->estimated;
-    finding->advice = xstrdup(word_advice(leak, context));
-    finding->figures[0] = (struct figure){by_step ? "bytes_per_step" : "bytes_per_batch", rate};
+    const char *advice = word_advice(leak, context);
+    enum cure cure = sum->concatenated ? CURE_GATHER_ON_CPU : CURE_DROP_RESULTS;
+    finding->advice =
+        advice ? xstrdup(advice) : cure_words(cure, context_evidence(context, sum->stack), NULL);
+    finding_set(finding, by_step ? "bytes_per_step" : "bytes_per_batch", rate);
     uint64_t steps_left = leak_steps_left(leak, context);
     if (steps_left && !context->gaps)
-        finding->figures[1] = (struct figure){"fills_at_step", context->step + steps_left};
+        finding_set(finding, "fills_at_step", context->step + steps_left);
 }

@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/core/cures.h"
+#include "report/analysis/findings/context.h"
 #include "report/base/size.h"
 #include "report/read/shape_text.h"
 
@@ -40,11 +41,7 @@ static bool is_softmax(const struct context *context, uint32_t stack)
 /* Logits that pile up are a leak, and smaller logits would not cure it. */
 static bool is_piling_up(const struct context *context, uint32_t stack)
 {
-    ARRAY_FOREACH (finding, &context->device->findings)
-        if (finding->stack == stack &&
-            (!strcmp(finding->kind, "leak") || !strcmp(finding->kind, "gc_delay")))
-            return true;
-    return false;
+    return stack && (was_found(context, "leak", stack) || was_found(context, "gc_delay", stack));
 }
 
 static const struct shape *find_logits(const struct context *context)
@@ -83,13 +80,9 @@ static void add_copies(struct copies *copies, const struct context *context,
     }
 }
 
-static const char *word_advice(const struct context *context, uint32_t stack)
+static const char *word_advice(const struct context *context)
 {
-    uint64_t evidence = context_evidence(context, stack);
-    if (evidence & SEEN_HF_TRAINER)
-        return "Set `use_liger_kernel=True` in TrainingArguments (it needs the liger-kernel "
-               "package), which never holds all the logits. Or lower the batch size for each "
-               "device, and raise `gradient_accumulation_steps`.";
+
     if (context->worst->mark.phase == PHASE_INFERENCE || !context->device->model.backward_passes)
         return "Apply the output layer and the softmax to a slice of the positions at a time, or "
                "only to those that you need (`logits_to_keep` in transformers).";
@@ -98,9 +91,8 @@ static const char *word_advice(const struct context *context, uint32_t stack)
            "Kernel's. Do not keep the logits in a variable through `backward()`.";
 }
 
-static void finish(void *state, const struct context *context)
+DETECTOR(logits)
 {
-    (void)state;
     const struct shape *logits = find_logits(context);
     if (!logits)
         return;
@@ -125,14 +117,13 @@ static void finish(void *state, const struct context *context)
         !is_share_of_peak(context, copies.bytes, context->died ? PARTS_AT_FAILURE : PARTS))
         return;
     uint64_t percent = 100 * copies.bytes / (context->worst->mark.allocated + copies.bytes - held);
-    struct finding *finding = finding_add(context->device, "logits", copies.bytes, copies.stack);
+    struct finding *finding = finding_add(context, copies.bytes, copies.stack);
     finding->summary =
         xasprintf("%" PRIu64 " tensors the size of the logits (%s), %" PRIu64 " of them in fp32, "
                   "are %" PRIu64 "%% of the memory %s at %s.",
                   copies.count, shape_format(logits).text, copies.in_fp32, percent,
                   held == copies.bytes ? "held" : "needed", worst_moment_name(context));
-    finding->advice = xstrdup(word_advice(context, copies.stack));
-    finding->figures[0] = (struct figure){"percent_of_peak", percent};
+    finding->advice = cure_words(CURE_SLICED_LOSS, context_evidence(context, copies.stack), NULL)
+                          ?: xstrdup(word_advice(context));
+    finding_set(finding, "percent_of_peak", percent);
 }
-
-const struct detector logits_detector = {.finish = finish};

@@ -2,7 +2,7 @@
  * not show one, since a frozen model builds none: the pass must be seen to keep its results. */
 #include <inttypes.h>
 
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/findings/context.h"
 #include "report/base/size.h"
 
 /* A graph keeps about half of what its pass allocates; a KV cache or hidden states, a tenth. */
@@ -311,8 +311,7 @@ static bool is_certain(const struct caller *caller, const struct context *contex
 static void report(const struct caller *caller, const struct context *context)
 {
     const struct suspicion *unused = &caller->unused;
-    struct finding *finding =
-        finding_add_at_call(context, "no_backward", unused->bytes, unused->stack);
+    struct finding *finding = finding_add_at_call(context, unused->bytes, unused->stack);
     finding->summary = xasprintf(
         "%" PRIu32 " forward pass%s from this line kept activations for a backward pass that "
         "never came.",
@@ -321,7 +320,7 @@ static void report(const struct caller *caller, const struct context *context)
         "If the call does not train, as in validation or for a teacher, put it under `with "
         "torch.no_grad():`. `model.eval()` and a later `.detach()` do not stop the graph from "
         "being built.");
-    finding->figures[0] = (struct figure){"passes", unused->passes};
+    finding_set(finding, "passes", unused->passes);
 }
 
 static void finish(void *state, const struct context *context)

@@ -1,7 +1,8 @@
 /* An optimizer that updates all parameters at once, and so holds one more copy of them. */
 #include <string.h>
 
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/core/cures.h"
+#include "report/analysis/findings/context.h"
 #include "report/analysis/findings/peak_without.h"
 #include "report/base/size.h"
 
@@ -55,15 +56,14 @@ static char *word_advice(const struct context *context, uint32_t stack)
     if (!optimizer || !strstr(optimizer->file, "torch/optim/"))
         return xstrdup("Update one parameter, or a few, at a time, and in place.");
     const char *name = optimizer->self_class;
-    if (evidence & SEEN_HF_TRAINER && !strcmp(name, "AdamW"))
-        return xstrdup("Set `optim=\"adamw_torch_fused\"` in TrainingArguments, or pass "
-                       "`fused=True` if you make the optimizer yourself.");
-    const char *where = evidence & SEEN_LIGHTNING ? " in `configure_optimizers`" : "";
-    if (has_word(FUSABLE, name))
-        return xasprintf("Pass `fused=True` to %s%s, which updates in place.", name, where);
-    return xasprintf("Pass `foreach=False` to %s%s, which is slower but updates one parameter at "
-                     "a time.",
-                     name, where);
+    char *own = strcmp(name, "AdamW") ? NULL : cure_words(CURE_FUSED_ADAMW, evidence, NULL);
+    bool fuses = has_word(FUSABLE, name);
+    AUTO_FREE char *option = xasprintf("`%s` to %s", fuses ? "fused=True" : "foreach=False", name);
+    AUTO_FREE char *change = cure_words(CURE_OPTIMIZER_OPTION, evidence, option);
+    return own
+               ?: xasprintf("%s, which %s.", change,
+                            fuses ? "updates in place"
+                                  : "is slower but updates one parameter at a time");
 }
 
 struct scratch {
@@ -93,8 +93,7 @@ static void report_failure(const struct context *context, struct scratch scratch
         return;
     uint64_t whole = context->worst->mark.buckets[BUCKET_GRADIENT];
     uint64_t asked = scratch.bytes + context->failure.bytes;
-    struct finding *finding =
-        finding_add(context->device, "optimizer_peak", whole > asked ? whole : asked, stack);
+    struct finding *finding = finding_add(context, whole > asked ? whole : asked, stack);
     finding->estimated = true;
     finding->summary = xstrdup("The run failed in the optimizer, which works on all parameters at "
                                "once and needs one more copy of them for that.");
@@ -114,13 +113,12 @@ static void finish(void *state, const struct context *context)
         is_foreach(context, scratch.stack) || scratch.blocks > MOST_BLOCKS_OF_ONE_PARAMETER;
     if (!all_at_once || !is_worth_a_change(context, gain))
         return;
-    struct finding *finding =
-        finding_add(context->device, "optimizer_peak", scratch.bytes, scratch.stack);
+    struct finding *finding = finding_add(context, scratch.bytes, scratch.stack);
     finding->summary = xasprintf("The peak is in the optimizer, which works on all parameters at "
                                  "once. Without its temporaries the peak would be %s lower.",
                                  SIZE(gain));
     finding->advice = word_advice(context, scratch.stack);
-    finding->figures[0] = (struct figure){"peak_saving", gain};
+    finding_set(finding, "peak_saving", gain);
 }
 
 const struct detector optimizer_peak_detector = {start, consume, finish};

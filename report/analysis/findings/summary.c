@@ -1,7 +1,5 @@
 #include "report/analysis/findings/summary.h"
 
-#include "report/analysis/device/device_memory.h"
-
 static void *start(struct device_report *device)
 {
     return device->model.totals.allocated.bytes ? xcalloc(1, sizeof(struct summary)) : NULL;
@@ -21,14 +19,6 @@ static void finish(void *state, struct device_report *device)
         if (!summary->site || site->share.buckets[largest] > summary->site->share.buckets[largest])
             summary->site = site;
     summary->cached = peak->reserved > peak->allocated ? peak->reserved - peak->allocated : 0;
-
-    const struct device_memory *memory = device->memory;
-    if (!memory || !memory->parts.context_is_known)
-        return;
-    summary->outside_is_known = true;
-    summary->outside = memory->parts.context;
-    ARRAY_FOREACH (owner, &memory->owners)
-        summary->outside += owner->is_allocator ? 0 : owner->bytes;
 }
 
 static void release(struct device_report *device)

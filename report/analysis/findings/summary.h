@@ -8,8 +8,6 @@ struct summary {
     unsigned percent;        /* its share */
     const struct site *site; /* the line that holds most of it, or NULL */
     uint64_t cached;         /* reserved minus allocated, at the peak */
-    bool outside_is_known;
-    uint64_t outside; /* the context and other libraries, when the process held most */
 };
 
 extern const struct analysis summary_analysis;

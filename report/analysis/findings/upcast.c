@@ -2,7 +2,8 @@
  * whose source, a weight, is then freed. */
 #include <inttypes.h>
 
-#include "report/analysis/findings/detectors.h"
+#include "report/analysis/core/cures.h"
+#include "report/analysis/findings/context.h"
 #include "report/base/size.h"
 
 /* A copy into fp32. */
@@ -168,19 +169,13 @@ static void report(const struct frozen *frozen, const struct context *context)
     uint32_t stack = frozen->largest->stack;
     const struct model *model = &context->device->model;
     bool stopped_early = model->steps <= 1 && (context->died || !model->source->run.complete);
-    struct finding *finding = finding_add(context->device, "upcast", frozen->added, stack);
+    struct finding *finding = finding_add(context, frozen->added, stack);
     finding->summary = xasprintf(
         "This line turned %" PRIu64 " weights from 16 bits into fp32, which doubled their size, %s",
         frozen->tensors,
         stopped_early ? "and the run ended before it showed whether they train."
                       : "and they never get a gradient.");
-    finding->advice = xstrdup(
-        context_evidence(context, stack) & SEEN_PEFT
-            ? "`prepare_model_for_kbit_training` casts every weight that is not quantized. Leave "
-              "it out and call `model.gradient_checkpointing_enable()` yourself, or cast the "
-              "frozen weights back afterwards."
-            : "Frozen weights gain nothing from fp32. Cast only those with `requires_grad`, and "
-              "run the model under `torch.autocast`.");
+    finding->advice = cure_words(CURE_KEEP_16_BITS, context_evidence(context, stack), NULL);
 }
 
 static void finish(void *state, const struct context *context)

@@ -1,7 +1,7 @@
 /* Plays finished requests to the allocator model. Replays may run on different threads. */
 #pragma once
 
-#include "report/analysis/cache/requests.h"
+#include "report/analysis/replay/requests.h"
 
 struct replay_plan {
     /* Take segments' addresses and releases from the recording, on a device that refuses nothing,

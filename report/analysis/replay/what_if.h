@@ -1,8 +1,8 @@
 /* What other allocator settings would have made of the run, and which of them to recommend. */
 #pragma once
 
+#include "report/analysis/core/analysis.h"
 #include "report/analysis/replay/replay.h"
-#include "report/analysis/report.h"
 
 struct prediction {
     char *setting; /* a whole value for PYTORCH_CUDA_ALLOC_CONF */

@@ -3,52 +3,47 @@
 #include <string.h>
 
 #define MOST_SITES 40
-/* Step 1 makes the optimizer's state, so step 2 is the first that starts with it. */
-#define FIRST_STEADY_STEP 2
 
-struct step_walk {
+struct status_walk {
     struct gpu_status *status;
     struct live_totals live;
-    struct step_levels open;
-    uint32_t step;
-    bool whole; /* the open step was seen from its start */
 };
 
-static void close_step(struct step_walk *walk)
+/* PyTorch answers a refused convolution workspace by trying an algorithm that needs less. */
+static bool is_in_convolution(const struct catalog *catalog, uint32_t stack)
 {
-    struct gpu_status *status = walk->status;
-    if (!walk->whole || walk->step < FIRST_STEADY_STEP)
-        return;
-    if (status->step_count == STATUS_STEPS)
-        memmove(status->steps, status->steps + 1, --status->step_count * sizeof *status->steps);
-    status->steps[status->step_count++] = walk->open;
+    for (; stack && !stack_frame(catalog, stack)->is_python; stack = stack_caller(catalog, stack)) {
+        if (strstr(stack_frame(catalog, stack)->function, "cudnn_convolution"))
+            return true;
+    }
+    return false;
 }
 
-static void find_steps(void *context, const struct event *events, size_t count,
-                       uint64_t first_index)
+static void see_failure(struct gpu_status *status, const struct event *event, uint64_t allocated)
 {
-    struct step_walk *walk = context;
-    const struct ledger *ledger = &walk->live.ledger;
-    for (size_t i = 0; i < count; i++) {
-        if (events[i].kind == EVENT_GAP) {
-            walk->status->step_count = 0;
-            walk->whole = false;
-        } else if (events[i].step != walk->step) {
-            close_step(walk);
-            walk->open = (struct step_levels){.lowest = UINT64_MAX};
-            walk->whole = true;
-        }
-        walk->step = events[i].step;
-        live_totals_apply(&walk->live, &events[i]);
-        if (ledger->allocated < walk->open.lowest)
-            walk->open.lowest = ledger->allocated;
-        if (ledger->allocated > walk->open.highest) {
-            walk->open.highest = ledger->allocated;
-            walk->open.highest_event = first_index + i;
-        }
-        walk->open.reserved = ledger->reserved;
+    bool counts = event->kind == EVENT_OUT_OF_MEMORY &&
+                  !is_in_convolution(status->device.catalog, event->stack);
+    status->failures += counts;
+    status->last_failure = (__typeof__(status->last_failure)){
+        true, event->step, counts ? allocated + event->bytes : 0};
+}
+
+static void see_events(void *context, const struct event *events, size_t count, uint64_t index)
+{
+    struct status_walk *walk = context;
+    struct gpu_status *status = walk->status;
+    const struct totals *totals = &status->device.model.totals;
+    for (const struct event *event = events; event < events + count; event++, index++) {
+        live_totals_apply(&walk->live, event);
+        step_table_see(&status->table, event, index);
+        if (event->kind > EVENT_FREE && index < totals->end_of_work)
+            device_ledger_apply(&status->ledger, event);
+        if (is_failure(event))
+            see_failure(status, event, walk->live.ledger.allocated);
+        if (index == totals->allocated.event)
+            status->at_peak = live_totals_mark(&walk->live, event, index);
     }
-    walk->status->now = live_totals_mark(&walk->live, &events[count - 1], first_index + count - 1);
+    status->now = live_totals_mark(&walk->live, &events[count - 1], index - 1);
 }
 
 struct peak_walk {
@@ -79,17 +74,18 @@ void gpu_status_init(struct gpu_status *status, struct source *source, size_t de
                                              .info = &source->devices.items[device]}};
     struct model *model = &status->device.model;
     model_init(model, source, device, origins, request->progress);
-    model_walk(model, find_steps, &(struct step_walk){.status = status});
+    status->ledger = device_ledger_of(status->device.info);
+    status->table.origins = origins;
+    model_walk(model, see_events, &(struct status_walk){.status = status});
+    status->growth = step_table_growth(&status->table);
+}
 
+void gpu_status_picture(struct gpu_status *status)
+{
+    const struct model *model = &status->device.model;
     struct peak_walk walk = {.peak = &status->peak, .event = model->totals.allocated.event};
-    if (status->step_count) {
-        const struct step_levels *first = &status->steps[0];
-        const struct step_levels *last = &status->steps[status->step_count - 1];
-        double steps = last > first ? (double)(last - first) : 1;
-        status->kept_growth = ((double)last->lowest - (double)first->lowest) / steps;
-        status->reserved_growth = ((double)last->reserved - (double)first->reserved) / steps;
-        walk.event = last->highest_event;
-    }
+    if (status->growth.steps)
+        walk.event = status->table.steps.items[step_table_completed(&status->table)].highest_event;
     model_walk(model, picture_peak, &walk);
     live_set_deinit(&walk.live);
     status->sites = sites_at(&status->device, &status->peak, MOST_SITES);
@@ -99,5 +95,6 @@ void gpu_status_deinit(struct gpu_status *status)
 {
     sites_free(&status->sites);
     moment_deinit(&status->peak);
+    ARRAY_FREE(&status->table.steps);
     model_deinit(&status->device.model);
 }

@@ -2,30 +2,31 @@
 #pragma once
 
 #include "report/analysis/usage/breakdown.h"
-
-#define STATUS_STEPS 256
-
-struct step_levels {
-    uint64_t lowest, highest; /* allocated */
-    uint64_t reserved;        /* at its end */
-    uint64_t highest_event;
-};
+#include "report/model/device_ledger.h"
+#include "report/model/step_levels.h"
 
 struct gpu_status {
     struct device_report device; /* has its model, and no analysis */
-    struct level_mark now;
+    struct level_mark now, at_peak;
+    struct device_ledger ledger; /* after the last work */
+    struct step_table table;
+    struct step_growth growth;
+
+    uint64_t failures; /* of the allocator, but for those that PyTorch itself works around */
+    struct {
+        bool happened;
+        uint32_t step;
+        uint64_t wanted; /* what would have been allocated, where it is one of `failures` */
+    } last_failure;      /* of any kind */
+
     /* The peak of the latest whole step, or of the run before there is one, and who holds it. */
     struct moment peak;
     site_list sites;
-    /* The latest whole steps since the warm-up and since any gap, the oldest first. */
-    struct step_levels steps[STATUS_STEPS];
-    size_t step_count;
-    /* Bytes a step over those, in what stays allocated throughout a step and in what is reserved.
-     * Both are 0 with fewer than two steps. */
-    double kept_growth, reserved_growth;
 };
 
 /* `source`, `origins` and `request` must outlast the status. */
 void gpu_status_init(struct gpu_status *status, struct source *source, size_t device,
                      const struct origins *origins, const struct report_request *request);
+/* Sets `peak` and `sites`, from another walk. */
+void gpu_status_picture(struct gpu_status *status);
 void gpu_status_deinit(struct gpu_status *status);

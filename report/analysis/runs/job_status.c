@@ -45,6 +45,7 @@ void job_status_add(struct job_status *job, struct source *source,
         job->ended++;
     else
         job->running++;
+    source_show_allocator(source, request->allocator);
     struct origins *origins = xcalloc(1, sizeof *origins);
     origins_init(origins, &source->catalog, &request->user_code);
     for (size_t i = 0; i < source->devices.count; i++) {
@@ -61,7 +62,7 @@ void job_status_add(struct job_status *job, struct source *source,
             .allocated = status->now.allocated,
             .reserved = status->now.reserved,
             .total = info->total_bytes,
-            .kept_growth = status->kept_growth,
+            .kept_growth = status->growth.kept,
         };
         if (job->fullest && status->now.reserved <= job->fullest->now.reserved) {
             gpu_status_destroy(status);
@@ -69,6 +70,7 @@ void job_status_add(struct job_status *job, struct source *source,
         }
         gpu_status_destroy(job->fullest);
         job->fullest = status;
+        gpu_status_picture(status);
     }
     if (!job->fullest || job->fullest->device.source != source) {
         release_process(source, origins);

@@ -2,13 +2,15 @@
 
 #include <string.h>
 
+#include "report/model/step_levels.h"
+
 void sample_init(struct sample *sample, const struct device_report *device)
 {
     const struct model *model = &device->model;
     uint32_t step = model->peak_step;
     bool windowed = device->request->window.by_step || device->request->window.by_time;
-    if (step < 2 && !windowed)
-        step = model->steps < 2 ? model->steps : 2;
+    if (step < FIRST_STEADY_STEP && !windowed)
+        step = MIN(model->steps, FIRST_STEADY_STEP);
     bool stopped = model->totals.failures || !device->source->run.complete;
     if (stopped && step == model->steps && step > 1 && !windowed)
         step--;

@@ -1,7 +1,7 @@
 /* One step's blocks with their lifetimes, kept from the walk so that they can be thought over. */
 #pragma once
 
-#include "report/analysis/report.h"
+#include "report/analysis/core/analysis.h"
 #include "report/analysis/usage/live.h"
 
 #define SAMPLE_MOST_BLOCKS (1 << 19)

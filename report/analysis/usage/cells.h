@@ -1,7 +1,7 @@
 /* What each cell of a notebook left allocated. */
 #pragma once
 
-#include "report/analysis/report.h"
+#include "report/analysis/core/analysis.h"
 
 /* One run of a cell that allocated on this device. Texts last as long as the source. */
 struct cell {

@@ -1,7 +1,7 @@
 /* Why the blocks of one call site got their buckets: the answer to `--why`. */
 #pragma once
 
-#include "report/analysis/report.h"
+#include "report/analysis/core/analysis.h"
 
 /* The blocks that one line allocated through one operator, with one verdict. */
 struct reason {

@@ -1,93 +1,207 @@
 #include "report/analysis/usage/timeline.h"
 
-struct timeline_walk {
-    struct timelines timelines;
+#include "report/model/device_ledger.h"
+#include "report/model/step_levels.h"
+
+#define MOST_EVEN_ROWS 2048
+#define MOST_INCIDENTS 200
+#define CLOSE_UPS 3
+#define STEPS_IN_CLOSE_UP 2
+
+void timeline_merge_rows(struct timeline_row *row, const struct timeline_row *later)
+{
+    struct timeline_row merged = later->mark.allocated > row->mark.allocated ? *later : *row;
+    merged.first_event = row->first_event;
+    merged.mark.reserved = MAX(row->mark.reserved, later->mark.reserved);
+    *row = merged;
+}
+
+void timeline_halve(struct timeline *timeline)
+{
+    struct timeline_row *rows = timeline->rows.items;
+    for (size_t i = 0; i < timeline->rows.count; i++) {
+        if (i % 2)
+            timeline_merge_rows(&rows[i / 2], &rows[i]);
+        else
+            rows[i / 2] = rows[i];
+    }
+    timeline->rows.count -= timeline->rows.count / 2;
+}
+
+void timeline_deinit(struct timeline *timeline)
+{
+    ARRAY_FREE(&timeline->rows);
+    ARRAY_FREE(&timeline->incidents);
+    ARRAY_FREE(&timeline->held);
+    ARRAY_FREE(&timeline->sources);
+}
+
+static inline bool is_incident(const struct event *event)
+{
+    return is_failure(event) || event->kind == EVENT_GAP;
+}
+
+/* Finds the states that really stood. Each is known to have only once the next event is there. */
+struct states {
     const struct totals *totals;
     struct live_totals live;
+    struct event last; /* of the batch before */
 };
 
-void timeline_merge_rows(struct level_mark *row, const struct level_mark *later)
-{
-    uint64_t reserved = later->reserved > row->reserved ? later->reserved : row->reserved;
-    if (later->allocated > row->allocated)
-        *row = *later;
-    row->reserved = reserved;
-}
+typedef void state_consumer(void *walk, const struct event *event, uint64_t index);
 
-static void halve(struct timeline *timeline)
+/* The frees of an orderly exit are left out: they would fill much of a short run's chart. */
+static inline void feed(struct states *states, const struct event *events, size_t count,
+                        uint64_t first_index, state_consumer *consume, void *walk)
 {
-    struct level_mark *rows = timeline->rows.items;
-    timeline->rows.count /= 2;
-    for (size_t i = 0; i < timeline->rows.count; i++) {
-        rows[i] = rows[2 * i];
-        timeline_merge_rows(&rows[i], &rows[2 * i + 1]);
+    const struct totals *totals = states->totals;
+    const struct event *previous = &states->last;
+    for (size_t i = 0; i < count; previous = &events[i++]) {
+        uint64_t index = first_index + i - 1;
+        bool is_superseded =
+            events[i].kind == EVENT_TOTALS || previous->flags & events[i].flags & EVENT_RESTORED;
+        if (totals_hold(totals, index) &&
+            (is_incident(previous) ||
+             (index < totals->end_of_work && (!is_superseded || index == totals->allocated.event))))
+            consume(walk, previous, index);
+        live_totals_apply(&states->live, &events[i]);
     }
-    timeline->events_per_row *= 2;
+    states->last = *previous;
 }
 
-static inline void timeline_add(struct timeline *timeline, const struct live_totals *live,
-                                const struct event *event, uint64_t index)
+static inline void add_state(struct timeline *timeline, const struct states *states,
+                             const struct event *event, uint64_t index, bool opens_row)
 {
-    if (!timeline->rows.count || timeline->events_in_last_row == timeline->events_per_row) {
-        if (timeline->rows.count == TIMELINE_MOST_ROWS)
-            halve(timeline);
-        *ARRAY_PUSH(&timeline->rows) = live_totals_mark(live, event, index);
-        timeline->events_in_last_row = 1;
+    if (is_incident(event)) {
+        timeline->incidents.count -= timeline->incidents.count == MOST_INCIDENTS;
+        *ARRAY_PUSH(&timeline->incidents) = (struct incident){*event, index};
+    }
+    if (index >= states->totals->end_of_work)
         return;
+    const struct ledger *now = &states->live.ledger;
+    struct timeline_row *last = opens_row ? NULL : &timeline->rows.items[timeline->rows.count - 1];
+    if (last && now->allocated <= last->mark.allocated && now->reserved <= last->mark.reserved)
+        return;
+    struct timeline_row row = {live_totals_mark(&states->live, event, index), .first_event = index};
+    if (last)
+        timeline_merge_rows(last, &row);
+    else
+        *ARRAY_PUSH(&timeline->rows) = row;
+}
+
+struct close_up_walk {
+    struct states states;
+    struct timeline timeline;
+    uint64_t close_ups[CLOSE_UPS]; /* their first events, rising */
+    uint64_t close_up_events, fine, coarse;
+    uint64_t row_end;
+};
+
+static uint64_t end_of_row(const struct close_up_walk *walk, uint64_t first)
+{
+    for (int i = 0; i < CLOSE_UPS; i++) {
+        if (first < walk->close_ups[i])
+            return first + walk->coarse < walk->close_ups[i] ? first + walk->coarse
+                                                             : walk->close_ups[i];
+        if (first < walk->close_ups[i] + walk->close_up_events)
+            return first + walk->fine;
     }
-    timeline->events_in_last_row++;
-    struct level_mark *row = &timeline->rows.items[timeline->rows.count - 1];
-    if (live->ledger.allocated > row->allocated || live->ledger.reserved > row->reserved) {
-        struct level_mark mark = live_totals_mark(live, event, index);
-        timeline_merge_rows(row, &mark);
+    return first + walk->coarse;
+}
+
+static void add_close_up(void *context, const struct event *event, uint64_t index)
+{
+    struct close_up_walk *walk = context;
+    add_state(&walk->timeline, &walk->states, event, index, index >= walk->row_end);
+    if (index >= walk->row_end)
+        walk->row_end = end_of_row(walk, index);
+}
+
+static void feed_close_ups(void *walk, const struct event *events, size_t count,
+                           uint64_t first_index)
+{
+    feed(&((struct close_up_walk *)walk)->states, events, count, first_index, add_close_up, walk);
+}
+
+struct timeline timeline_with_close_ups(const struct device_report *device, size_t most_rows)
+{
+    const struct model *model = &device->model;
+    const struct totals *totals = &model->totals;
+    uint64_t first = totals->first_event;
+    uint64_t events = less_or_zero(totals->end_of_work, first);
+    uint64_t close_up =
+        MIN(events, model->steps ? STEPS_IN_CLOSE_UP * model->events / model->steps : 0);
+    struct close_up_walk walk = {
+        .states.totals = totals,
+        .close_ups = {first, first, totals->end_of_work - close_up},
+        .close_up_events = close_up,
+        .coarse = events <= most_rows ? 1 : 2 * events / most_rows + 1,
+    };
+    walk.fine = MIN(walk.coarse, 2 * CLOSE_UPS * close_up / most_rows + 1);
+    walk.close_ups[1] =
+        MIN(MAX(first, less_or_zero(totals->allocated.event, close_up / 2)), walk.close_ups[2]);
+    model_walk(model, feed_close_ups, &walk);
+    feed_close_ups(&walk, &(struct event){0}, 1, model->events);
+    return walk.timeline;
+}
+
+struct even_walk {
+    struct states states;
+    struct timelines timelines;
+    struct spacing {
+        uint64_t doublings, left; /* states that the last row still takes */
+    } run, step;
+};
+
+static inline void add_evenly(struct timeline *timeline, struct spacing *spacing,
+                              const struct states *states, const struct event *event,
+                              uint64_t index)
+{
+    bool opens_row = !spacing->left && index < states->totals->end_of_work;
+    if (opens_row && timeline->rows.count == MOST_EVEN_ROWS) {
+        timeline_halve(timeline);
+        spacing->doublings++;
     }
+    spacing->left = less_or_zero(opens_row ? UINT64_C(1) << spacing->doublings : spacing->left, 1);
+    add_state(timeline, states, event, index, opens_row);
+}
+
+static inline void add_even(void *context, const struct event *event, uint64_t index)
+{
+    struct even_walk *walk = context;
+    add_evenly(&walk->timelines.run, &walk->run, &walk->states, event, index);
+    if (event->step && event->step == walk->timelines.step_number)
+        add_evenly(&walk->timelines.step, &walk->step, &walk->states, event, index);
 }
 
 static void *start(struct device_report *device)
 {
-    struct timeline_walk *walk = xcalloc(1, sizeof *walk);
+    struct even_walk *walk = xcalloc(1, sizeof *walk);
     const struct window *window = &device->request->window;
-    uint32_t step = device->model.peak_step > 2 ? device->model.peak_step : 2;
-    if (window->by_step && step > window->last_step)
-        step = window->last_step;
-    walk->timelines.step_number = step < device->model.steps ? step : device->model.steps;
-    walk->timelines.run.events_per_row = walk->timelines.step.events_per_row = 1;
-    walk->totals = &device->model.totals;
+    uint32_t step = MAX(device->model.peak_step, FIRST_STEADY_STEP);
+    walk->timelines.step_number =
+        MIN(window->by_step ? MIN(step, window->last_step) : step, device->model.steps);
+    walk->states.totals = &device->model.totals;
     return walk;
 }
 
-static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
+static void consume(void *walk, const struct event *events, size_t count, uint64_t first_index)
 {
-    struct timeline_walk *walk = state;
-    for (size_t i = 0; i < count; i++) {
-        const struct event *event = &events[i];
-        uint64_t index = first_index + i;
-        live_totals_apply(&walk->live, event);
-        /* The frees of an orderly exit would fill much of a short run's chart. */
-        if (index < walk->totals->first_event || index >= walk->totals->end_of_work)
-            continue;
-        /* What is being restored never stood half-way, and only its last state is real. */
-        if (event->flags & EVENT_RESTORED && i + 1 < count &&
-            events[i + 1].flags & EVENT_RESTORED && index != walk->totals->allocated.event)
-            continue;
-        timeline_add(&walk->timelines.run, &walk->live, event, index);
-        if (event->step && event->step == walk->timelines.step_number)
-            timeline_add(&walk->timelines.step, &walk->live, event, index);
-    }
+    feed(&((struct even_walk *)walk)->states, events, count, first_index, add_even, walk);
 }
 
 static void finish(void *state, struct device_report *device)
 {
-    struct timeline_walk *walk = state;
+    AUTO_FREE struct even_walk *walk = state;
+    consume(walk, &(struct event){0}, 1, device->model.events);
     device->timelines = xcalloc(1, sizeof *device->timelines);
     *device->timelines = walk->timelines;
-    free(walk);
 }
 
 static void release(struct device_report *device)
 {
-    ARRAY_FREE(&device->timelines->run.rows);
-    ARRAY_FREE(&device->timelines->step.rows);
+    timeline_deinit(&device->timelines->run);
+    timeline_deinit(&device->timelines->step);
     free(device->timelines);
 }
 

@@ -74,6 +74,9 @@ static void finish(void *state, struct device_report *device)
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
         if (usage->peak.mark.buckets[bucket] > usage->bucket_peaks[bucket])
             usage->bucket_peaks[bucket] = usage->peak.mark.buckets[bucket];
+    usage->peak_is_warm_up = usage->peak.mark.step == 1 &&
+                             usage->peak.mark.allocated > usage->steady.allocated &&
+                             device->model.backward_passes && !device->source->run.is_snapshot;
     device->usage = usage;
     live_set_deinit(&walk->live);
     free(walk);

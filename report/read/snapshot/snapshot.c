@@ -53,8 +53,10 @@ static void add_device(struct source *source, const struct recording *recording,
     struct history history = history_of(recording, device, &source->catalog);
     *ARRAY_PUSH(&snapshot->histories) = history;
     const char *unknown = catalog_keep(&source->catalog, "");
-    *ARRAY_PUSH(&source->devices) = (struct device_info){
-        .index = (int)index, .level = LEVEL_PYTORCH, .name = unknown, .uuid = unknown};
+    *ARRAY_PUSH(&source->devices) = (struct device_info){.index = (int)index,
+                                                         .framework = framework_named("pytorch"),
+                                                         .name = unknown,
+                                                         .uuid = unknown};
     if (!device->history.count)
         note(source, "The snapshot has no events, so this is its last moment alone. Call "
                      "torch.cuda.memory._record_memory_history() first to get them.");

@@ -44,15 +44,15 @@ static void add_note(struct source *source, const char *note)
     *ARRAY_PUSH(&source->run.notes) = catalog_keep(&source->catalog, note);
 }
 
-static bool has_layer(const struct trace_device *device, enum trace_layer layer)
+static bool has_layer(unsigned layers, enum trace_layer layer)
 {
-    return device->layers >> layer & 1;
+    return layers >> layer & 1;
 }
 
 static void list_devices(struct source *source)
 {
     struct trace *trace = source->state;
-    bool has_torch_tensors = false;
+    unsigned layers = 0;
     for (int index = 0; index < TRACE_MAX_DEVICES; index++) {
         struct trace_device *device = &trace->devices[index];
         if (!trace->streams[TRACE_STREAM_OF_DEVICE(index)].count)
@@ -60,17 +60,25 @@ static void list_devices(struct source *source)
         device->info.index = index;
         device->info.name = catalog_keep(&source->catalog, device->info.name);
         device->info.uuid = catalog_keep(&source->catalog, device->info.uuid);
-        device->info.level = has_layer(device, TRACE_LAYER_TORCH_TENSOR)        ? LEVEL_PYTORCH
-                             : has_layer(device, TRACE_LAYER_TENSORFLOW_TENSOR) ? LEVEL_TENSORFLOW
-                                                                                : LEVEL_CUDA;
-        has_torch_tensors |= device->info.level == LEVEL_PYTORCH;
-        trace->has_torch |= has_torch_tensors || has_layer(device, TRACE_LAYER_TORCH_SEGMENT);
+        const struct framework **chosen = &device->info.framework;
+        FOR_EACH_FRAMEWORK (framework) {
+            if (has_layer(device->layers, framework->tensors)) {
+                device->info.allocators |= 1U << (framework - frameworks);
+                *chosen = *chosen ?: framework;
+            }
+        }
+        *chosen = *chosen ?: framework_named("cuda");
+        layers |= device->layers;
         *ARRAY_PUSH(&source->devices) = device->info;
     }
-    if (trace->has_torch && !has_torch_tensors)
-        add_note(source, "PyTorch's caching allocator reported no blocks (its cache is off, it is "
-                         "on cudaMallocAsync, or this version hides them), so each of its CUDA "
-                         "allocations counts as one tensor.");
+    FOR_EACH_FRAMEWORK (framework) {
+        bool has_tensors = has_layer(layers, framework->tensors);
+        if (!framework->uncached_note || !(has_tensors || has_layer(layers, framework->segments)))
+            continue;
+        trace->uncached = framework;
+        if (!has_tensors)
+            add_note(source, framework->uncached_note);
+    }
 }
 
 static void describe_run(struct source *source)

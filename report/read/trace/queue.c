@@ -45,7 +45,7 @@ static void queue_segment(struct reading *reading, enum event_kind kind,
     reading->reserved += kind == EVENT_SEGMENT_ADD ? site->bytes : -site->bytes;
     if (kind == EVENT_SEGMENT_REMOVE)
         event.stack = reading->free_stack;
-    if (site->memory == MEMORY_VIRTUAL && reading->level == LEVEL_PYTORCH) {
+    if (site->memory == MEMORY_VIRTUAL && reading->framework->has_replay) {
         event.flags |= EVENT_EXPANDABLE;
         if (reading->queue.count &&
             join_pages(&reading->queue.items[reading->queue.count - 1], &event))
@@ -106,7 +106,7 @@ static uint64_t with_excess(uint64_t sum, int64_t excess)
 
 void queue_totals(struct reading *reading, uint8_t flags)
 {
-    if (reading->level != LEVEL_PYTORCH)
+    if (!reading->framework->has_replay)
         return;
     struct event *event = queue_event(reading, EVENT_TOTALS, flags);
     event->address = with_excess(reading->allocated, reading->counters.allocated_excess);

@@ -12,17 +12,15 @@ static void assign_roles(struct reading *reading)
     enum role *roles = reading->roles;
     for (int layer = 0; layer < TRACE_LAYER_COUNT; layer++)
         roles[layer] = ROLE_OUTSIDE;
-    roles[TRACE_LAYER_TORCH_TENSOR] = roles[TRACE_LAYER_TENSORFLOW_TENSOR] = ROLE_HIDDEN;
-    if (reading->level == LEVEL_PYTORCH) {
-        roles[TRACE_LAYER_TORCH_TENSOR] = ROLE_BLOCK;
-        roles[TRACE_LAYER_TORCH_SEGMENT] = ROLE_SEGMENT;
-    } else if (reading->level == LEVEL_TENSORFLOW) {
-        roles[TRACE_LAYER_TENSORFLOW_TENSOR] = ROLE_BLOCK;
-        roles[TRACE_LAYER_TENSORFLOW_SEGMENT] = ROLE_SEGMENT;
-    } else if (reading->trace->has_torch) {
-        roles[TRACE_LAYER_TORCH_SEGMENT] = ROLE_SEGMENT_AND_BLOCK;
-    } else {
-        roles[TRACE_LAYER_CUDA] = roles[TRACE_LAYER_TENSORFLOW_SEGMENT] = ROLE_SEGMENT_AND_BLOCK;
+    const struct framework *shown = reading->framework, *uncached = reading->trace->uncached;
+    bool shows_all = !shown->name && !uncached;
+    roles[TRACE_LAYER_CUDA] = shows_all ? ROLE_SEGMENT_AND_BLOCK : ROLE_OUTSIDE;
+    FOR_EACH_FRAMEWORK (framework) {
+        roles[framework->tensors] = framework == shown ? ROLE_BLOCK : ROLE_HIDDEN;
+        if (framework == shown)
+            roles[framework->segments] = ROLE_SEGMENT;
+        else if (shows_all || (!shown->name && framework == uncached))
+            roles[framework->segments] = ROLE_SEGMENT_AND_BLOCK;
     }
 }
 
@@ -38,8 +36,8 @@ void *reading_start(struct source *source, size_t device)
         .trace = trace,
         .chunks = &trace->streams[TRACE_STREAM_OF_DEVICE(info->index)],
         .buffer = xcalloc(1, trace->header.chunk_size),
-        .level = info->level,
         .details = &trace->devices[info->index].details,
+        .framework = info->framework,
     };
     reading->records = cursor_over(reading->buffer, 0);
     assign_roles(reading);

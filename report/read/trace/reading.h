@@ -7,7 +7,7 @@
 
 #define NO_SITE UINT32_MAX
 
-/* What a layer's blocks are to the report, which depends on the device's level. */
+/* What a layer's blocks are to the report, which depends on the framework that is shown. */
 enum role {
     ROLE_HIDDEN,
     ROLE_BLOCK,
@@ -72,7 +72,7 @@ struct reading {
     size_t next_chunk;
     uint8_t *buffer;
     enum role roles[TRACE_LAYER_COUNT];
-    enum level level;
+    const struct framework *framework;
     bool has_ended, is_after_gap;
 
     struct device_details *details;

@@ -40,10 +40,11 @@ struct trace {
         bool is_secured;
         struct device_details details;
     } devices[TRACE_MAX_DEVICES];
-    bool has_torch; /* on any device */
     bool has_site_details;
     bool may_change;
     FILE *copy; /* of chunks that a running job may reuse; or NULL */
+    /* Whose segments are the blocks of a device without an allocator; NULL for everyone's. */
+    const struct framework *uncached;
 };
 
 bool trace_read_header(int descriptor, struct trace_header *header, struct error *error);

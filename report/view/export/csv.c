@@ -107,7 +107,8 @@ static void begin_timeline(struct export_stream *stream)
 
 static void put_timeline(struct export_stream *stream, const struct device_report *device)
 {
-    ARRAY_FOREACH (row, &device->timelines->run.rows) {
+    ARRAY_FOREACH (each, &device->timelines->run.rows) {
+        const struct level_mark *row = &each->mark;
         fprintf(stream->out, "%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%s,%" PRIu64 ",%" PRIu64,
                 row->event, row->time_ns, row->step, phase_name(row->phase), row->allocated,
                 row->reserved);

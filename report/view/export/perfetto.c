@@ -2,8 +2,8 @@
  * counter for each bucket and a track each for steps and phases. */
 #include <inttypes.h>
 
-#include "report/analysis/usage/chronicle.h"
 #include "report/analysis/usage/stretches.h"
+#include "report/analysis/usage/timeline.h"
 #include "report/base/utf8.h"
 #include "report/view/export/export.h"
 #include "report/view/json/json.h"
@@ -58,11 +58,11 @@ static void put_counter(const struct process *process, uint64_t at_us, const cha
     fprintf(process->out, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRIu64 "}}", name, bytes);
 }
 
-static void put_counters(const struct process *process, const struct chronicle *chronicle)
+static void put_counters(const struct process *process, const struct timeline *timeline)
 {
     uint64_t at_us = 0;
     const struct level_mark *last = NULL;
-    ARRAY_FOREACH (row, &chronicle->rows) {
+    ARRAY_FOREACH (row, &timeline->rows) {
         const struct level_mark *mark = &row->mark;
         /* A viewer shows only the last of the values at one time, which could hide a peak. */
         uint64_t real_us = timestamp(process, mark->time_ns, mark->event);
@@ -76,7 +76,7 @@ static void put_counters(const struct process *process, const struct chronicle *
                 put_counter(process, at_us, bucket_name(bucket), mark->buckets[bucket]);
         last = mark;
     }
-    ARRAY_FOREACH (incident, &chronicle->incidents) {
+    ARRAY_FOREACH (incident, &timeline->incidents) {
         bool gap = incident->event.kind == EVENT_GAP;
         open_event(process, 'i', TRACK_PHASES,
                    timestamp(process, incident->event.time_ns, incident->index));
@@ -129,9 +129,10 @@ static void put_device(struct export_stream *stream, const struct device_report 
     put_name(&process, "thread_name", TRACK_STEPS, "steps");
     put_name(&process, "thread_name", TRACK_PHASES, "phases");
     size_t rows = stream->several_processes ? MOST_ROWS_AMONG_MANY : MOST_ROWS;
-    struct chronicle chronicle = chronicle_of(device, rows / device->source->devices.count, 0);
-    put_counters(&process, &chronicle);
-    chronicle_deinit(&chronicle);
+    struct timeline timeline =
+        timeline_with_close_ups(device, rows / device->source->devices.count);
+    put_counters(&process, &timeline);
+    timeline_deinit(&timeline);
     stretches_walk(&device->model, put_stretch, &process);
     put_step(&process);
 }

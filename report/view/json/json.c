@@ -57,7 +57,7 @@ json_t *json_finding(const struct device_report *device, const struct finding *f
         json_object_set_new(object, "paste", json_text(finding->paste));
     }
     for (size_t i = 0; i < COUNT_OF(finding->figures); i++)
-        if (finding->figures[i].name)
+        if (finding->figures[i].is_set)
             json_object_set_new(object, finding->figures[i].name,
                                 json_count(finding->figures[i].value));
     json_add_location(object, &finding->location);
@@ -66,13 +66,17 @@ json_t *json_finding(const struct device_report *device, const struct finding *f
 
 json_t *json_device(const struct device_report *device)
 {
-    static const char *const levels[] = {
-        [LEVEL_PYTORCH] = "pytorch", [LEVEL_TENSORFLOW] = "tensorflow", [LEVEL_CUDA] = "cuda"};
+
     const struct device_info *info = device->info;
     json_t *object = json_pack("{si so so so ss s{} s[]}", "index", info->index, "name",
                                json_text(info->name), "uuid", json_text(info->uuid), "total",
                                info->total_bytes ? json_count(info->total_bytes) : json_null(),
-                               "level", levels[info->level], "theory", "what_if");
+                               "level", info->framework->key, "theory", "what_if");
+    json_t *allocators = json_array();
+    FOR_EACH_FRAMEWORK (framework)
+        if (framework == info->framework || has_allocator(info, framework))
+            json_array_append_new(allocators, json_string(framework->key));
+    json_object_set_new(object, "allocators", allocators);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         sections[i](object, device);
     return object;

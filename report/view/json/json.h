@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "report/analysis/report.h"
 #include "report/analysis/usage/breakdown.h"
 
 #define JSON_SCHEMA 1

@@ -103,6 +103,7 @@ void json_usage(json_t *object, const struct device_report *device)
         {"at_peak", json_buckets(usage->peak.mark.buckets)},
         {"highest", json_buckets(usage->bucket_peaks)},
         {"peak", json_mark(&usage->peak.mark)},
+        {"peak_is_warm_up", json_boolean(usage->peak_is_warm_up)},
         {"warm_up", usage->warm_up.allocated ? json_mark(&usage->warm_up) : json_null()},
         {"steady", usage->steady.allocated ? json_mark(&usage->steady) : json_null()},
         {"call_sites", json_sites(&breakdown->sites)},

@@ -8,10 +8,6 @@
 #include "report/view/text/fleet.h"
 #include "report/view/text/text.h"
 
-/* What mail lets through. A page that comes out larger is made again with half the detail. */
-#define LARGEST_PAGE 4500000
-#define MOST_DETAIL 8000
-#define LEAST_DETAIL 250
 /* The page shows no more of any list of call sites. */
 #define MOST_SITES 10
 
@@ -95,9 +91,10 @@ static json_t *json_members(const struct fleet *fleet)
     return members;
 }
 
-static json_t *json_page_device(const struct device_report *device, size_t detail)
+static json_t *json_page_device(const struct charts *charts)
 {
-    json_t *object = html_charts(device, detail);
+    const struct device_report *device = charts->device;
+    json_t *object = html_charts(charts);
     struct capture capture;
     text_device(capture_begin(&capture, SCREEN_COLUMNS), device);
     json_object_set_new(object, "text", capture_end(&capture));
@@ -106,11 +103,11 @@ static json_t *json_page_device(const struct device_report *device, size_t detai
     return object;
 }
 
-static json_t *json_page(const struct fleet *fleet, size_t detail)
+static json_t *json_page(const struct fleet *fleet, const struct charts *charts)
 {
     json_t *devices = json_array();
-    ARRAY_FOREACH (device, &fleet->worst_report->devices)
-        json_array_append_new(devices, json_page_device(device, detail));
+    for (size_t i = 0; i < fleet->worst_report->devices.count; i++)
+        json_array_append_new(devices, json_page_device(&charts[i]));
     json_t *report = json_worst_report(fleet);
     trim_sites(report);
     json_t *page = json_pack("{so so so ss}", "report", report, "names", json_names(), "devices",
@@ -145,7 +142,7 @@ static const char *put_until(FILE *out, const char *markup, const char *slot)
     return found + strlen(slot);
 }
 
-static char *page_with_detail(const struct fleet *fleet, size_t detail)
+char *html_page(const struct fleet *fleet, const struct charts *charts)
 {
     char *page = NULL;
     size_t size = 0;
@@ -153,7 +150,7 @@ static char *page_with_detail(const struct fleet *fleet, size_t detail)
     const char *markup = put_until(out, page_markup, "/* STYLE */");
     fputs(page_style, out);
     markup = put_until(out, markup, "/* DATA */");
-    json_t *data = json_page(fleet, detail);
+    json_t *data = json_page(fleet, charts);
     json_dump_callback(data, put_escaped, out, JSON_COMPACT | JSON_ENSURE_ASCII);
     json_decref(data);
     markup = put_until(out, markup, "/* SCRIPT */");
@@ -161,14 +158,4 @@ static char *page_with_detail(const struct fleet *fleet, size_t detail)
     fputs(markup, out);
     fclose(out);
     return page;
-}
-
-char *html_page(const struct fleet *fleet)
-{
-    for (size_t detail = MOST_DETAIL / (fleet->worst_report->devices.count ?: 1);; detail /= 2) {
-        char *page = page_with_detail(fleet, detail > LEAST_DETAIL ? detail : LEAST_DETAIL);
-        if (strlen(page) <= LARGEST_PAGE || detail <= LEAST_DETAIL)
-            return page;
-        free(page);
-    }
 }

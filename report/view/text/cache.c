@@ -193,7 +193,7 @@ void text_cache(struct screen *screen, const struct device_report *device)
     if (!cache->what_if.why_not) {
         if (cache->at_peak.reached || device->request->what_if_count)
             text_what_if(screen, cache);
-    } else if (device->info->level == LEVEL_PYTORCH || device->request->what_if_count) {
+    } else if (device->info->framework->has_replay || device->request->what_if_count) {
         screen_heading(screen, "WHAT IF ");
         screen_wrap(screen, STYLE_PLAIN, 2, "The run cannot be replayed: %s.",
                     cache->what_if.why_not);

@@ -75,11 +75,11 @@ static void text_now(struct screen *screen, const struct gpu_status *status)
                totals->gaps ? "lately" : "peak", SIZE(totals->allocated.bytes),
                SIZE(totals->reserved.bytes));
     text_gauge(screen, totals->allocated.bytes, totals->reserved.bytes, info->total_bytes);
-    if (status->step_count > 1)
-        screen_line(screen, status->kept_growth >= 1 ? STYLE_WARNING : STYLE_PLAIN,
-                    "  growth a step: %s kept, %s reserved, over the last %zu steps",
-                    phrase_growth(status->kept_growth).text,
-                    phrase_growth(status->reserved_growth).text, status->step_count);
+    if (status->growth.steps > 1)
+        screen_line(screen, status->growth.kept >= 1 ? STYLE_WARNING : STYLE_PLAIN,
+                    "  growth a step: %s kept, %s reserved, over the last %u steps",
+                    phrase_growth(status->growth.kept).text,
+                    phrase_growth(status->growth.reserved).text, status->growth.steps);
     else
         screen_line(screen, STYLE_DIM, "  growth a step: not known before step 4");
     if (totals->failures)
@@ -139,8 +139,8 @@ void text_job_status_line(struct screen *screen, const struct job_status *job)
                run->simulated_gpu[0] ? "simulated " : "", status->device.info->index,
                status->device.model.totals.gaps ? "at least " : "", WHEN(&status->now),
                SIZE(status->now.allocated), SIZE(status->now.reserved));
-    if (status->step_count > 1)
+    if (status->growth.steps > 1)
         screen_put(screen, STYLE_PLAIN, ", %s kept a step",
-                   phrase_growth(status->kept_growth).text);
+                   phrase_growth(status->growth.kept).text);
     screen_newline(screen);
 }

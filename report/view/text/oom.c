@@ -73,7 +73,7 @@ static void text_no_help(struct screen *screen, const struct what_if *what_if)
 static void text_fix(struct screen *screen, const struct device_report *device)
 {
     const struct cache_report *cache = device->cache;
-    const struct finding *culprit = finding_behind_failure(device);
+    const struct finding *culprit = device->culprit;
     const struct what_if *what_if = &cache->what_if;
     const char *no_help = what_if->none_helps ? " None of the usual allocator settings helps." : "";
     screen_newline(screen);

@@ -1,4 +1,5 @@
 /* The peaks, and the buckets beside their theory. */
+#include "report/analysis/device/device_memory.h"
 #include "report/analysis/findings/summary.h"
 #include "report/analysis/theory/theory.h"
 #include "report/base/size.h"
@@ -32,20 +33,25 @@ static void text_summary(struct screen *screen, const struct device_report *devi
             screen_put(screen, STYLE_PLAIN, ", above all from %s", LINE(&summary->site->at));
         screen_line(screen, STYLE_PLAIN, ".");
     }
-    if (device->info->level == LEVEL_CUDA)
+    if (!device->info->framework->name)
         return;
     screen_put(screen, STYLE_PLAIN, "  Bloat: %s reserved and unused then", SIZE(summary->cached));
-    if (summary->outside_is_known)
-        screen_put(screen, STYLE_PLAIN, "; %s outside the allocator", SIZE(summary->outside));
+    if (device->memory && device->memory->parts.context_is_known)
+        screen_put(screen, STYLE_PLAIN, "; %s outside the allocator",
+                   SIZE(device->memory->outside));
     screen_line(screen, STYLE_PLAIN, ".");
 }
 
 static void text_limits(struct screen *screen, const struct device_report *device)
 {
     const struct totals *totals = &device->model.totals;
-    if (device->info->level == LEVEL_CUDA)
+    if (!device->info->framework->name)
         screen_line(screen, STYLE_PLAIN,
                     "  No allocator showed its tensors, so these figures are of CUDA's own calls.");
+    FOR_EACH_FRAMEWORK (other)
+        if (other != device->info->framework && has_allocator(device->info, other))
+            screen_line(screen, STYLE_PLAIN, "  %s has tensors here too: see --allocator %s.",
+                        other->name, other->key);
     if (totals->gaps) {
         screen_put(screen, STYLE_WARNING, "  GAP ");
         screen_wrap(screen, STYLE_PLAIN, 2,
@@ -69,10 +75,7 @@ void text_peak(struct screen *screen, const struct device_report *device)
                    SIZE(totals->reserved.bytes));
     if (model->steps)
         screen_put(screen, STYLE_PLAIN, ", in %s%s", WHEN(peak),
-                   peak->allocated > device->usage->steady.allocated && peak->step == 1 &&
-                           model->backward_passes && !device->source->run.is_snapshot
-                       ? " (warm-up)"
-                       : "");
+                   device->usage->peak_is_warm_up ? " (warm-up)" : "");
     screen_newline(screen);
 
     screen_put(screen, STYLE_PLAIN, "  GPU %d", device->info->index);

@@ -1,6 +1,7 @@
 /* The report as text, in 80 columns. */
 #pragma once
 
+#include "report/analysis/report.h"
 #include "report/analysis/usage/breakdown.h"
 #include "report/view/text/screen.h"
 

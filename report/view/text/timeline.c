@@ -20,7 +20,7 @@ static const char phase_glyphs[PHASE_COUNT] = {
 };
 
 struct chart {
-    struct level_mark columns[SCREEN_COLUMNS];
+    struct timeline_row columns[SCREEN_COLUMNS];
     int width;
 };
 
@@ -57,7 +57,7 @@ static void draw_row(struct screen *screen, const struct chart *chart, int row, 
 {
     int start = screen->column;
     for (int column = 0; column < chart->width; column++) {
-        const struct level_mark *mark = &chart->columns[column];
+        const struct level_mark *mark = &chart->columns[column].mark;
         enum bucket bucket = bucket_at(mark, (row + 0.5) * row_bytes);
         double reserved_row = (double)mark->reserved / row_bytes + 0.5;
         if (bucket != BUCKET_COUNT) {
@@ -74,7 +74,7 @@ static void draw_row(struct screen *screen, const struct chart *chart, int row, 
 static void draw_phases(struct screen *screen, const struct chart *chart, struct legend *legend)
 {
     for (int column = 0; column < chart->width; column++) {
-        enum phase phase = chart->columns[column].phase;
+        enum phase phase = chart->columns[column].mark.phase;
         screen_put(screen, STYLE_DIM, "%c", phase_glyphs[phase]);
         legend->phases[phase] = true;
     }
@@ -145,7 +145,7 @@ void text_timeline(struct screen *screen, const struct device_report *device)
         screen_pad(screen, AXIS_WIDTH + 1);
         screen_put(screen, STYLE_DIM, "%.1f s, up to step %s",
                    (double)(totals->end_ns - totals->start_ns) / 1e9,
-                   COUNT(timelines->run.rows.items[timelines->run.rows.count - 1].step));
+                   COUNT(timelines->run.rows.items[timelines->run.rows.count - 1].mark.step));
         screen_pad(screen, step_column + 1);
         draw_phases(screen, &step, &legend);
         screen_newline(screen);

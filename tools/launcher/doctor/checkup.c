@@ -64,7 +64,7 @@ static void read_trace(struct checkup *checkup, const char *path)
     ARRAY_FOREACH (note, &source->run.notes)
         *ARRAY_PUSH(&checkup->notes) = xstrdup(*note);
     if (source->devices.count) {
-        checkup->level = source->devices.items[0].level;
+        checkup->has_tensors = source->devices.items[0].allocators;
         void *reading = source->format->start(source, 0);
         struct event events[64];
         for (size_t count; (count = source->format->next(reading, events, COUNT_OF(events)));) {

@@ -18,8 +18,8 @@ struct checkup {
     char *output;   /* of the sample */
     int status;
 
-    bool traced; /* the trace has an allocation, which the rest describes */
-    enum level level;
+    bool traced;      /* the trace has an allocation, which the rest describes */
+    bool has_tensors; /* of an allocator, and not only CUDA's calls */
     bool has_python_frames, has_native_frames, has_shapes;
     ARRAY(char *) notes; /* the tracer's own, on what the trace lacks */
 };

@@ -115,7 +115,7 @@ static void print_tensors(struct screen *screen, const struct checkup *checkup)
         print_sight(screen, "PyTorch tensors", false, "this Python has no PyTorch that uses CUDA");
         return;
     }
-    if (checkup->level == LEVEL_PYTORCH)
+    if (checkup->has_tensors)
         print_sight(screen, "PyTorch tensors", true, NULL);
     else if (strcmp(allocator, "native") != 0 || getenv("PYTORCH_NO_CUDA_MEMORY_CACHING"))
         print_row(screen, "PyTorch tensors", STYLE_GOOD,

@@ -18,7 +18,7 @@ function readPlaces({ texts, places }) {
   return places.map((fields) => ({ ...line(fields), inner: line(fields.slice(5)) }));
 }
 
-function readChronicle({ rows, holders, incidents, end }, places) {
+function readTimeline({ rows, sources, incidents, end }, places) {
   return {
     end,
     rows: rows.map(([event, micros, step, phase, allocated, reserved, buckets, held]) => ({
@@ -32,9 +32,9 @@ function readChronicle({ rows, holders, incidents, end }, places) {
       held,
     })),
     incidents: incidents.map(([event, isGap, amount]) => ({ event, isGap, amount })),
-    holdersOf: ({ held }) =>
+    sourcesOf: ({ held }) =>
       Array.from({ length: held.length / 2 }, (_, i) => {
-        const [at, bucket] = holders[held[2 * i]];
+        const [at, bucket] = sources[held[2 * i]];
         return { at: places[at], bucket: names.buckets[bucket], bytes: held[2 * i + 1] };
       }),
   };
@@ -86,7 +86,7 @@ function readDevice(position) {
   return {
     ...entry,
     findings: report.findings.filter((finding) => finding.device === entry.index),
-    chronicle: readChronicle(charts.chronicle, places),
+    timeline: readTimeline(charts.timeline, places),
     flame: readFlame(charts.flame, charts.texts),
     maps: Object.fromEntries(maps),
     text: charts.text.trim(),

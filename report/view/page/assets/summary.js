@@ -58,7 +58,7 @@ function peakTiles(device) {
     null,
     tile("peak-allocated", "Peak allocated", size(device.peak_allocated, "b"), [
       `in ${whenText(device.peak)}`,
-      device.peak.step === 1 && " (warm-up)",
+      device.peak_is_warm_up && " (warm-up)",
     ]),
     tile("peak-reserved", "Peak reserved", size(device.peak_reserved, "b"), [
       cached !== undefined && `${sizeText(cached)} of it cached`,

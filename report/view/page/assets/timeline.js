@@ -5,9 +5,9 @@ const FEWEST_ROWS = 8;
 /** A run that fills less of its GPU than this is drawn to its own height at first. */
 const SMALLEST_SHARE_OF_GPU = 0.5;
 
-function momentPanel(chronicle, row) {
+function momentPanel(timeline, row) {
   const buckets = stacked(row.buckets).sort((a, b) => b[1] - a[1]);
-  const holders = chronicle.holdersOf(row);
+  const holders = timeline.sourcesOf(row);
   const rest = row.allocated - sum(holders.map((holder) => holder.bytes));
   const time = row.seconds ? `, at ${row.seconds.toFixed(3)} s` : "";
   return [
@@ -45,7 +45,7 @@ function rowTooltip({ row, reserved }) {
 class Timeline {
   constructor(device) {
     this.device = device;
-    this.rows = device.chronicle.rows;
+    this.rows = device.timeline.rows;
     this.peak = this.rows.reduce(
       (best, row, i) => (row.allocated > this.rows[best].allocated ? i : best),
       0,
@@ -66,7 +66,7 @@ class Timeline {
     this.byTime = byTime;
     this.edges = this.rows.map((row) => (byTime ? row.seconds : row.event));
     const last = this.edges.at(-1);
-    this.edges.push(byTime ? last + (last - this.edges[0]) / 500 : this.device.chronicle.end);
+    this.edges.push(byTime ? last + (last - this.edges[0]) / 500 : this.device.timeline.end);
     this.showAll();
   }
 
@@ -118,7 +118,7 @@ class Timeline {
     const row = this.rows[this.chosen];
     const [start, end] = this.edges.slice(this.chosen, this.chosen + 2);
     if (end < this.from || start > this.to) this.show(start - this.span / 2, this.span);
-    fill(this.panel, momentPanel(this.device.chronicle, row));
+    fill(this.panel, momentPanel(this.device.timeline, row));
     this.announcer.textContent = `Chosen: ${whenText(row)}, ${sizeText(row.allocated)}.`;
     this.canvas.repaint();
   }
@@ -182,7 +182,7 @@ class Timeline {
 }
 
 function timelineSection(device) {
-  const { rows } = device.chronicle;
+  const { rows } = device.timeline;
   if (!rows.length) return null;
   const chart = new Timeline(device);
   const button = (text, onclick, label) => element("button", { onclick, "aria-label": label }, text);
@@ -204,7 +204,7 @@ function timelineSection(device) {
     element("span", null, element("span.swatch.rule"), "reserved"),
     device.total && element("span", null, element("span.swatch.rule.dashed"), "GPU total"),
   ];
-  const isThinned = rows.length < (device.chronicle.end - rows[0].event) / 2;
+  const isThinned = rows.length < (device.timeline.end - rows[0].event) / 2;
   return section(
     "timeline",
     "Timeline",

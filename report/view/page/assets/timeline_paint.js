@@ -101,7 +101,7 @@ function paintSteps(context, plot, pixels, view) {
 }
 
 function paintMarks(context, plot, device, view) {
-  const { rows, incidents } = device.chronicle;
+  const { rows, incidents } = device.timeline;
   const xOfRow = (index) => {
     const middle = (view.edges[index] + view.edges[index + 1]) / 2;
     return ((middle - view.from) / (view.to - view.from)) * plot.width;
@@ -124,7 +124,7 @@ function paintMarks(context, plot, device, view) {
   } else if (device.total) {
     paintLabel(context, `↑ GPU total ${sizeText(device.total)}`, 4, 8, "dim");
   }
-  const eventEdges = [...rows.map((row) => row.event), device.chronicle.end];
+  const eventEdges = [...rows.map((row) => row.event), device.timeline.end];
   let labelled = Infinity;
   for (const { event, isGap, amount } of [...incidents].reverse()) {
     const at = xOfRow(rowAt(eventEdges, event));
@@ -147,7 +147,7 @@ function paintTimeline(context, width, height, device, view) {
     height: height - PLOT.top - PLOT.bottom,
     y: (bytes) => plot.height * (1 - bytes / view.top),
   };
-  const pixels = pixelColumns(device.chronicle.rows, view, plot.width);
+  const pixels = pixelColumns(device.timeline.rows, view, plot.width);
   plot.runs = runsOf(pixels, ({ index, reserved }) => `${index} ${reserved}`);
   context.translate(PLOT.left, PLOT.top);
   paintScale(context, plot, view.top);

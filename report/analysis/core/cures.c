@@ -1,0 +1,86 @@
+#include "report/analysis/core/cures.h"
+
+#include "report/base/memory.h"
+#include "report/model/evidence.h"
+
+#define PLAIN 0
+
+/* clang-format off */
+static const struct {
+    enum cure cure;
+    uint64_t library;
+    const char *words; /* "%s" stands for the detail */
+} rows[] = {
+    {CURE_SMALLER_BATCH, SEEN_HF_TRAINER, "Halve per_device_train_batch_size and double "
+        "gradient_accumulation_steps, or set gradient_checkpointing=True."},
+    {CURE_SMALLER_BATCH, SEEN_LIGHTNING, "Halve the batch and double accumulate_grad_batches, or "
+        "turn on gradient checkpointing."},
+    {CURE_SMALLER_BATCH, PLAIN, "Halve the batch and accumulate gradients, or turn on gradient "
+        "checkpointing."},
+    {CURE_LESS_STATE, SEEN_HF_TRAINER, "Set fsdp or deepspeed in TrainingArguments, choose a "
+        "lighter optim, or train with LoRA."},
+    {CURE_LESS_STATE, SEEN_LIGHTNING, "Set strategy=\"fsdp\", use a lighter optimizer, or train "
+        "fewer parameters."},
+    {CURE_LESS_STATE, PLAIN, "Shard the model (FSDP, ZeRO), use a lighter optimizer, or train "
+        "fewer parameters."},
+    {CURE_BUCKET_VIEW, SEEN_HF_TRAINER, "Before `train()`, set "
+        "`trainer.accelerator.ddp_handler.gradient_as_bucket_view = True`."},
+    {CURE_BUCKET_VIEW, SEEN_LIGHTNING, "Pass `strategy=DDPStrategy(gradient_as_bucket_view=True)` "
+        "to the Trainer."},
+    {CURE_BUCKET_VIEW, SEEN_ACCELERATE, "Pass `kwargs_handlers=[DistributedDataParallelKwargs("
+        "gradient_as_bucket_view=True)]` to the Accelerator."},
+    {CURE_BUCKET_VIEW, PLAIN, "Pass `gradient_as_bucket_view=True` to DistributedDataParallel."},
+    {CURE_SLICED_LOSS, SEEN_HF_TRAINER, "Set `use_liger_kernel=True` in TrainingArguments (it "
+        "needs the liger-kernel package), which never holds all the logits. Or lower the batch "
+        "size for each device, and raise `gradient_accumulation_steps`."},
+    {CURE_GATHER_ON_CPU, SEEN_HF_TRAINER, "Trainer gathers every batch's predictions on the GPU. "
+        "Set `eval_accumulation_steps=1` in TrainingArguments, or reduce the logits with "
+        "Trainer's `preprocess_logits_for_metrics`."},
+    {CURE_GATHER_ON_CPU, PLAIN, "Each `cat` needs twice the result's size. Move each piece with "
+        "`.cpu()` and join them once, after the loop, or keep only the metric."},
+    {CURE_DROP_RESULTS, SEEN_LIGHTNING, "A list on the module or in a callback likely keeps them. "
+        "Use `self.log(..., on_epoch=True)`, or keep `.detach().cpu()` and clear the list at each "
+        "epoch's end."},
+    {CURE_DROP_RESULTS, PLAIN, "A list, a dict or a hook likely keeps them. Keep `.item()` or "
+        "`.detach().cpu()` instead: `.detach()` alone leaves the tensor on the GPU."},
+    {CURE_LOAD_ON_CPU, SEEN_LIGHTNING, "Pass `map_location=\"cpu\"` to `load_from_checkpoint`, "
+        "and move the model afterwards."},
+    {CURE_LOAD_ON_CPU, PLAIN, "Pass `map_location=\"cpu\"` to `torch.load`: `load_state_dict` "
+        "copies each tensor to where it belongs. Then `del` the checkpoint."},
+    {CURE_KEEP_16_BITS, SEEN_PEFT, "`prepare_model_for_kbit_training` casts every weight that is "
+        "not quantized. Leave it out and call `model.gradient_checkpointing_enable()` yourself, "
+        "or cast the frozen weights back afterwards."},
+    {CURE_KEEP_16_BITS, PLAIN, "Frozen weights gain nothing from fp32. Cast only those with "
+        "`requires_grad`, and run the model under `torch.autocast`."},
+    {CURE_FUSED_ADAMW, SEEN_HF_TRAINER, "Set `optim=\"adamw_torch_fused\"` in TrainingArguments, "
+        "or pass `fused=True` if you make the optimizer yourself."},
+    {CURE_OPTIMIZER_OPTION, SEEN_LIGHTNING, "Pass %s in `configure_optimizers`"},
+    {CURE_OPTIMIZER_OPTION, PLAIN, "Pass %s"},
+    {CURE_BF16, SEEN_HF_TRAINER, "TrainingArguments(bf16=True)"},
+    {CURE_BF16, SEEN_LIGHTNING, "Trainer(precision=\"bf16-mixed\")"},
+    {CURE_BF16, PLAIN, "torch.autocast(\"cuda\", torch.bfloat16) around the forward pass"},
+    {CURE_FP16, SEEN_HF_TRAINER, "TrainingArguments(fp16=True)"},
+    {CURE_FP16, SEEN_LIGHTNING, "Trainer(precision=\"16-mixed\")"},
+    {CURE_FP16, PLAIN, "torch.autocast(\"cuda\") around the forward pass, and a GradScaler"},
+    {CURE_CHECKPOINTING, SEEN_DIFFUSERS, "model.enable_gradient_checkpointing()"},
+    {CURE_CHECKPOINTING, SEEN_HF_TRAINER, "TrainingArguments(gradient_checkpointing=True)"},
+    {CURE_CHECKPOINTING, SEEN_TRANSFORMERS, "model.gradient_checkpointing_enable()"},
+    {CURE_ACCUMULATION, SEEN_HF_TRAINER, "TrainingArguments(per_device_train_batch_size=%s, "
+        "gradient_accumulation_steps=2)"},
+    {CURE_ACCUMULATION, SEEN_LIGHTNING, "Trainer(accumulate_grad_batches=2)"},
+    {CURE_ACCUMULATION, PLAIN, "backward() on each half of the batch, then one optimizer step"},
+    {CURE_ADAFACTOR, SEEN_HF_TRAINER, "TrainingArguments(optim=\"adafactor\")"},
+    {CURE_ADAFACTOR, PLAIN, "torch.optim.Adafactor(model.parameters())"},
+    {CURE_SHARDING, SEEN_HF_TRAINER, "TrainingArguments(fsdp=\"full_shard auto_wrap\")"},
+    {CURE_SHARDING, SEEN_LIGHTNING, "Trainer(strategy=\"fsdp\")"},
+    {CURE_SHARDING, PLAIN, "torch.distributed.fsdp.fully_shard on each %s, then on the model"},
+};
+/* clang-format on */
+
+char *cure_words(enum cure cure, uint64_t evidence, const char *detail)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].cure == cure && (evidence & rows[i].library) == rows[i].library)
+            return xasprintf(rows[i].words, detail);
+    return NULL;
+}

@@ -1,0 +1,23 @@
+/* What a program asked of the allocator, and what replays must know of the run. */
+#pragma once
+
+#include "report/analysis/replay/allocator.h"
+#include "report/analysis/replay/request_log.h"
+
+struct requests {
+    struct request_log log;
+    ARRAY(struct settings) settings; /* those that the run went through; never empty */
+    uint64_t device_bytes;           /* or UNLIMITED_MEMORY where unknown */
+    uint64_t allocations, largest_request;
+    uint64_t most_held, most_reserved, most_outside;
+    uint64_t shortages;    /* refusals, failures, and releases not asked for */
+    int64_t address_trend; /* new segments above the one before, less those below it */
+    bool starts_late, has_gap;
+    bool shares_memory;  /* with another process */
+    const char *why_not; /* the reason why it cannot be replayed, or NULL */
+};
+
+static inline const struct settings *requests_settings(const struct requests *requests)
+{
+    return &requests->settings.items[requests->settings.count - 1];
+}
