@@ -38,8 +38,8 @@ static void tell_omissions(const struct fleet *fleet)
 {
     struct screen screen = {.out = stderr, .width = INT32_MAX};
     fflush(stdout);
-    text_gave_up(&screen, fleet);
-    text_leftovers(&screen, fleet);
+    text_remarks(&screen, fleet, remark_on_gave_up);
+    text_remarks(&screen, fleet, remark_on_leftovers);
 }
 
 static bool load(struct session *session, struct report_visitor visitor, struct error *error)

@@ -4,66 +4,22 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "report/cli/estimate_options.h"
+#include "report/cli/job_flags.h"
 #include "report/view/json/theory.h"
 #include "report/view/text/theory.h"
 
-enum {
-    OPTION_HELP = 'h',
-    OPTION_JSON = 256,
-    OPTION_LAYER
-};
-
 struct request {
     struct job job;
-    bool help, json, layer;
+    bool json, layer;
 };
-
-static void print_help(void)
-{
-    printf("Usage: vramtrace estimate [--model PATH] [--params N] [OPTION]...\n"
-           "\n"
-           "Works out what a transformer needs on one GPU, without running it. It needs\n"
-           "--model or --params; given both, --params overrides the count. The defaults are\n"
-           "training in fp32 with Adam and fused attention, by the refined formula.\n"
-           "\n"
-           "Options:\n"
-           "%s"
-           "  --layer               list the tensors that one layer saves for backward\n"
-           "  --json                print JSON, with sizes in bytes\n"
-           "  -h, --help            show this help\n"
-           "\n"
-           "Examples:\n"
-           "  vramtrace estimate --model config.json --batch 8 --seq 1024 --precision amp\n"
-           "  vramtrace estimate --params 7B --precision bf16 --gpus 8 --shard fsdp\n"
-           "  vramtrace estimate --model config.json --lora 16 --weight-bits 4\n",
-           job_options_help);
-}
 
 static bool parse(int argc, char **argv, struct request *request, struct error *error)
 {
-    struct option options[JOB_OPTION_COUNT + 4] = {
-        {"help", no_argument, NULL, OPTION_HELP},
-        {"json", no_argument, NULL, OPTION_JSON},
-        {"layer", no_argument, NULL, OPTION_LAYER},
-    };
-    job_options_list(options + 3);
-    optind = 0;
-    for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (code == ':')
-            return fail(error, "%s needs a value", argv[optind - 1]);
-        if (code == '?' && optopt > 0 && optopt < OPTION_JSON)
-            return fail(error, "unknown option '-%c'; --help lists them", optopt);
-        if (code == '?')
-            return fail(error, "unknown option '%s'; --help lists them", argv[optind - 1]);
-        if (is_job_option(code) && !job_option_apply(&request->job, code, optarg, error))
-            return false;
-        request->help |= code == OPTION_HELP;
-        request->json |= code == OPTION_JSON;
-        request->layer |= code == OPTION_LAYER;
-    }
-    if (optind < argc)
-        return fail(error, "unexpected argument '%s'; a config goes after --model", argv[optind]);
+    char **operands = command_parse(&estimate_command, argc, argv, request, error);
+    if (!operands)
+        return false;
+    if (*operands)
+        return fail(error, "unexpected argument '%s'; a config goes after --model", *operands);
     if (request->layer &&
         (!job_has_activations(&request->job) || request->job.inference || request->job.new_tokens))
         return fail(error, "--layer needs --model, --batch and --seq, and applies to training");
@@ -76,10 +32,7 @@ static bool run(int argc, char **argv, struct error *error)
     struct estimate estimate;
     if (!parse(argc, argv, &request, error))
         return false;
-    if (request.help) {
-        print_help();
-        return true;
-    }
+
     if (!estimate_init(&estimate, &request.job, error))
         return false;
     struct screen screen = screen_on(stdout);
@@ -94,11 +47,33 @@ static bool run(int argc, char **argv, struct error *error)
            fail(error, "cannot write the estimate: %s", strerror(errno));
 }
 
-int estimate_main(int argc, char **argv)
+static int estimate_main(int argc, char **argv)
 {
     struct error error;
-    if (run(argc, argv, &error))
-        return 0;
-    fprintf(stderr, "vramtrace estimate: %s\n", error.message);
-    return 2;
+    return run(argc, argv, &error) ? 0 : command_refuse(estimate_command.name, &error);
 }
+
+#define FIELD(name) .field = offsetof(struct request, name)
+
+static const struct flag flags[] = {
+    {"layer", NULL, "list the tensors that one layer saves for backward", flag_switch,
+     FIELD(layer)},
+    {"json", NULL, "print JSON, with sizes in bytes", flag_switch, FIELD(json)},
+    HELP_FLAG,
+    {0},
+};
+
+const struct command estimate_command = {
+    "vramtrace estimate",
+    "[--model PATH] [--params N] [OPTION]...",
+    "work out a model's memory by formula, without running it",
+    "Works out what a transformer needs on one GPU, without running it. It needs\n"
+    "--model or --params; given both, --params overrides the count. The defaults are\n"
+    "training in fp32 with Adam and fused attention, by the refined formula.\n",
+    {{"Options", flags, 0}, {"Describing the job", job_flags, offsetof(struct request, job)}},
+    {{"Examples",
+      .text = "  vramtrace estimate --model config.json --batch 8 --seq 1024 --precision amp\n"
+              "  vramtrace estimate --params 7B --precision bf16 --gpus 8 --shard fsdp\n"
+              "  vramtrace estimate --model config.json --lora 16 --weight-bits 4\n"}},
+    .main = estimate_main,
+};

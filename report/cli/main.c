@@ -24,9 +24,7 @@ int main(int argc, char **argv)
     struct error error;
     enum status status = STATUS_OK;
     if (!options_parse(&options, argc, argv, &error))
-        status = STATUS_FAILED;
-    else if (options.help)
-        options_print_help(stdout);
+        status = error.message[0] ? STATUS_FAILED : STATUS_OK;
     else if (options.version)
         puts("vramtrace-report " VRAMTRACE_VERSION);
     else

@@ -5,11 +5,12 @@
 
 #include "report/analysis/formula/job.h"
 #include "report/analysis/report.h"
+#include "report/cli/command.h"
 #include "report/view/export/export.h"
 
 /* Texts point into argv. `request` points into the structure, which therefore must not move. */
 struct options {
-    bool help, version;
+    bool version;
     bool json, follow;
     const char *html;            /* the page's path, or NULL */
     const char *diff;            /* the other run's path, or NULL */
@@ -20,11 +21,12 @@ struct options {
     int rank;
     struct report_request request;
     struct job job;
-    ARRAY(const char *) traces, user_code, what_if;
+    text_list traces, user_code, what_if;
 };
 
-/* `options` starts as all zeros, and needs options_deinit() even after a failure. */
+/* `options` starts as all zeros, and needs options_deinit() even after a failure. After
+ * --help it fails without a message. */
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);
 void options_deinit(struct options *options);
 
-void options_print_help(FILE *out);
+extern const struct command report_command;

@@ -215,13 +215,13 @@ def test_the_value_goes_wherever_the_braces_are(fit):
     [
         ([], "no command"),
         (["--", "true"], "no {}"),
-        (["--min", "0", "--", "true", "{}"], "--min must be a whole number"),
-        (["--max", "-3", "--", "true", "{}"], "--max must be a whole number"),
+        (["--min", "0", "--", "true", "{}"], "--min: .* is not a whole number"),
+        (["--max", "-3", "--", "true", "{}"], "--max: .* is not a whole number"),
         (["--min", "9", "--max", "15", "--multiple", "8", "--", "true", "{}"], "no multiple of 8"),
         (["--simulate", "a1000", "--", "true", "{}"], "h100-80gb"),
         (["--memory", "1GiB", "--", "true", "{}"], "needs --simulate"),
         (["--steps"], "needs a value"),
-        (["--wat"], "unknown option --wat"),
+        (["--wat"], "unknown option '--wat'"),
     ],
 )
 def test_bad_usage(fit, words, message):

@@ -1,4 +1,4 @@
-"""--help, and the man pages and completion that are made from it."""
+"""--help, the man pages and completion."""
 
 import os
 import re
@@ -10,14 +10,6 @@ from commands import COMMANDS, flags, help_text
 from harness.build import ROOT
 
 pytestmark = pytest.mark.unsanitized
-
-# vramtrace-report prints its help from the very table that it parses by.
-OPTION_TABLES = {
-    "vramtrace run": ["tools/launcher/run*.c"],
-    "vramtrace fit": ["tools/launcher/fit/*.c"],
-    "vramtrace doctor": ["tools/launcher/doctor/*.c"],
-    "vramtrace estimate": ["report/cli/estimate*.c"],
-}
 
 # zsh completes only at a terminal. This types a line into one, and prints what Tab offers.
 ZSH = r"""
@@ -85,12 +77,11 @@ def test_help_fits_a_terminal_and_has_examples(build, command):
     assert [line for line in text.splitlines() if len(line) > 80] == []
 
 
-@pytest.mark.parametrize("command", OPTION_TABLES)
-def test_help_has_every_flag_that_is_parsed(build, command):
-    sources = [path for pattern in OPTION_TABLES[command] for path in ROOT.glob(pattern)]
-    rows = r'\{"([a-z-]+)",\s+(?:\w+_argument|FLAG_\w+)'
-    parsed = {f"--{name}" for path in sources for name in re.findall(rows, path.read_text())}
-    assert parsed == flags(build, command)
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_flag_in_the_help_is_parsed(build, command):
+    for flag in flags(build, command):
+        refusal = build.call(*command.split(), f"{flag}=", check=False).stderr
+        assert re.search("takes no value|the value is empty|no trace was named", refusal), flag
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,4 +1,5 @@
-LAUNCHER_SOURCES := $(wildcard tools/launcher/*.c tools/launcher/*/*.c) tools/sim/profiles.c
+LAUNCHER_SOURCES := $(wildcard tools/launcher/*.c tools/launcher/*/*.c)
+LAUNCHER_COMMANDS := $(filter-out %/main.c,$(LAUNCHER_SOURCES))
 
 $(BUILD)/vramtrace: $(call objects,$(LAUNCHER_SOURCES)) $(REPORT_ARCHIVE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(REPORT_LIBS) -ldl

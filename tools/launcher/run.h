@@ -5,10 +5,11 @@
 #include <stdint.h>
 
 #include "report/base/error.h"
-#include "tools/sim/profiles.h"
+#include "report/base/gpus.h"
+#include "report/cli/command.h"
 
-/* argv[0] is "run". Becomes the command, so it returns only on a failure or after --help. */
-int run_main(int argc, char **argv);
+/* Becomes the command, so it returns only on a failure or after --help. */
+extern const struct command run_command;
 
 /* All zeros means: trace, on the real GPU. */
 struct run_options {
@@ -16,15 +17,12 @@ struct run_options {
     bool no_trace;
     const struct gpu_profile *gpu; /* the one to simulate */
     uint64_t memory;               /* 0 for the profile's */
-    int gpu_count;                 /* 0 for one */
-    int world_size;                /* to run as rank 0 of so many, or 0 */
+    uint64_t gpu_count;            /* 0 for one */
+    uint64_t world_size;           /* to run as rank 0 of so many, or 0 */
 };
 
-/* The options' values. A wrong GPU's message lists the right ones. */
-bool run_parse_gpu(const char *text, struct run_options *options, struct error *error);
-bool run_parse_memory(const char *text, struct run_options *options, struct error *error);
-bool run_parse_gpu_count(const char *text, struct run_options *options, struct error *error);
-bool run_parse_world_size(const char *text, struct run_options *options, struct error *error);
+/* For a `struct run_options`. */
+extern const struct flag simulation_flags[];
 
 /* Changes this process's environment so that the programs it starts run as `options` say. */
 bool run_set_environment(const struct run_options *options, struct error *error);

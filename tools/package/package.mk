@@ -7,25 +7,23 @@ LIBRARIES = $(TRACER) $(SIM_LIBRARIES)
 
 .PHONY: install uninstall wheel
 
-# Man pages and completion are made from --help, so that each option is described in one place.
+# Man pages and completion are made from the tables by which the commands parse.
 SHARE := $(BUILD)/share
-HELP := $(BUILD)/obj/help
-FROM_HELP = awk -f tools/package/help/parse.awk -f tools/package/help/$(1).awk $(2) $(HELP)/*.txt
+MANUALS := $(BUILD)/obj/manuals
 
-all: $(HELP)/made
-$(HELP)/made: $(PROGRAMS) $(wildcard tools/package/help/*.awk) tools/package/package.mk
-	@rm -rf $(HELP) $(SHARE)
-	@mkdir -p $(HELP) $(addprefix $(SHARE)/,man/man1 bash-completion/completions \
+$(MANUALS): $(call objects,tools/package/manuals.c $(LAUNCHER_COMMANDS)) $(REPORT_ARCHIVE)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(REPORT_LIBS) -ldl
+
+all: $(MANUALS).made
+$(MANUALS).made: $(MANUALS)
+	@rm -rf $(SHARE)
+	@mkdir -p $(addprefix $(SHARE)/,man/man1 bash-completion/completions \
 		zsh/site-functions fish/vendor_completions.d)
-	for program in $(PROGRAMS); do $$program --help > $(HELP)/$${program##*/}.txt || exit; done
-	for verb in $$(sed -n '/^Commands:/,/^$$/s/^  \([a-z]*\) .*/\1/p' $(HELP)/vramtrace.txt); do \
-		$(BUILD)/vramtrace $$verb --help > $(HELP)/vramtrace-$$verb.txt || exit; done
-	$(call FROM_HELP,man,-v folder=$(SHARE)/man/man1 -v version=$(VERSION))
-	$(call FROM_HELP,zsh) > $(SHARE)/zsh/site-functions/_vramtrace
+	for page in $$($< pages); do $< man $$page > $(SHARE)/man/man1/$$page.1 || exit; done
+	$< zsh > $(SHARE)/zsh/site-functions/_vramtrace
 	for name in $(notdir $(PROGRAMS)); do \
-		$(call FROM_HELP,bash) > $(SHARE)/bash-completion/completions/$$name && \
-		$(call FROM_HELP,fish,-v only=$$name) > $(SHARE)/fish/vendor_completions.d/$$name.fish \
-		|| exit; done
+		$< bash > $(SHARE)/bash-completion/completions/$$name && \
+		$< fish $$name > $(SHARE)/fish/vendor_completions.d/$$name.fish || exit; done
 	@touch $@
 
 INSTALL_ROOT = $(DESTDIR)$(PREFIX)

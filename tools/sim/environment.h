@@ -4,6 +4,10 @@
  */
 #pragma once
 
+#include <stdlib.h>
+
+#include "report/base/gpus.h"
+
 #define SIM_ENV_GPU "VRAMTRACE_SIM_GPU"
 #define SIM_ENV_MEMORY "VRAMTRACE_SIM_MEMORY"
 #define SIM_ENV_CONTEXT "VRAMTRACE_SIM_CONTEXT"
@@ -24,3 +28,12 @@
 
 #define SIM_RUNTIME "libcudart-sim.so"
 #define SIM_MAX_GPUS 16
+
+/* What a context takes of a simulated GPU with `memory` in all. */
+static inline uint64_t sim_context_size(uint64_t memory)
+{
+    const char *chosen = getenv(SIM_ENV_CONTEXT);
+    uint64_t size = chosen && *chosen ? strtoull(chosen, NULL, 10) : CONTEXT_ALLOWANCE;
+    /* A toy device that could not even hold a context is charged for none. */
+    return size < memory ? size : 0;
+}

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tools/sim/profiles.h"
+#include "report/base/gpus.h"
 
 struct gpu_description {
     const struct gpu_profile *profile;

@@ -37,7 +37,7 @@ $(SIM_GENERATED)/runtime.ld: $(SIM_GENERATED)/runtime.inc
 		$(CUDA_INCLUDE)/cuda_runtime_api.h; echo '__cudaLaunchKernel SZ'; } \
 		| sed -E 's/(.*) SZ/\1_ptsz = \1;/; s/(.*) DS/\1_ptds = \1;/' > $@
 
-$(SIM_DRIVER): $(call sim_objects,tools/sim/driver/*.c tools/sim/profiles.c \
+$(SIM_DRIVER): $(call sim_objects,tools/sim/driver/*.c report/base/gpus.c \
 	preload/python/*.c preload/symbols.c preload/base/lock.c) $(SIM_GENERATED)/driver.ld
 $(SIM)/libcudart-sim.so: $(call sim_objects,tools/sim/runtime/*.c) $(SIM_GENERATED)/runtime.ld
 $(SIM)/libcublas-sim.so: $(call sim_objects,tools/sim/libraries/cublas*.c)

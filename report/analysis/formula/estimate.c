@@ -5,10 +5,11 @@
 
 #include "report/analysis/formula/refined.h"
 #include "report/analysis/formula/textbook.h"
+#include "report/base/gpus.h"
 #include "report/base/size.h"
 
-/* The textbook's figure. Real contexts take 300 to 2000 MiB. */
-#define CONTEXT_ALLOWANCE (1000 * MIB)
+/* Part of the textbook's formula, and not our own allowance. */
+#define TEXTBOOK_CONTEXT (1000 * MIB)
 
 const struct term_text term_texts[TERM_COUNT] = {
     [TERM_NORMS] = {"norms", "norms", "2e bsh"},
@@ -72,10 +73,11 @@ static bool refuse_overflow(const struct estimate *estimate, struct error *error
 
 bool estimate_init(struct estimate *estimate, const struct job *job, struct error *error)
 {
-    *estimate = (struct estimate){.job = *job, .context = CONTEXT_ALLOWANCE};
+    *estimate = (struct estimate){.job = *job};
     if (!job_complete(&estimate->job, error))
         return false;
     job = &estimate->job;
+    estimate->context = job->formula == FORMULA_TEXTBOOK ? TEXTBOOK_CONTEXT : CONTEXT_ALLOWANCE;
     estimate->parameters = job->parameters ?: estimate_bytes(refined_count(&job->model));
     estimate->trained = job->inference ? 0 : estimate->parameters;
     if (job->formula == FORMULA_TEXTBOOK)

@@ -46,6 +46,7 @@ struct shared_gpu {
 struct imbalance {
     const struct member *most, *least;
     uint64_t median;
+    bool is_slight;     /* the fullest passes the emptiest by a twentieth at most */
     enum bucket bucket; /* accounts for most of the difference */
     uint64_t bucket_bytes;
 };

@@ -132,6 +132,8 @@ static void find_imbalance(struct fleet *fleet)
         struct imbalance *imbalance = &fleet->imbalance;
         imbalance->least = workers.items[0];
         imbalance->most = workers.items[workers.count - 1];
+        imbalance->is_slight = imbalance->most->allocated - imbalance->least->allocated <=
+                               imbalance->least->allocated / 20;
         imbalance->median = workers.items[(workers.count - 1) / 2]->allocated;
         for (int bucket = 0; bucket < BUCKET_COUNT; bucket++) {
             uint64_t most = imbalance->most->at_peak[bucket];

@@ -26,8 +26,7 @@ struct export
 extern const struct export csv_export, timeline_export, perfetto_export, snapshot_export,
     folded_export;
 
-/* NULL, with a message that lists the names, where there is no such export. */
-const struct export *export_named(const char *name, struct error *error);
+extern const struct export *const exports[]; /* ends with NULL */
 
 /* Gives each of the report's devices to `device`. */
 void export_report(const struct export *export, struct export_stream *stream,

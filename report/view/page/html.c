@@ -34,26 +34,27 @@ static void trim_sites(json_t *value) // NOLINT(misc-no-recursion): as deep as o
     }
 }
 
-/* Text that the terminal's views print, so that the page words things as they do. */
-struct capture {
-    struct screen screen;
-    char *text;
-    size_t size;
-};
-
-static struct screen *capture_begin(struct capture *capture, int width)
+/* A part of the terminal's report, which the page shows as it is. */
+static json_t *json_printed(text_section *print, const struct device_report *device)
 {
-    capture->screen =
-        (struct screen){.out = xopen_memstream(&capture->text, &capture->size), .width = width};
-    return &capture->screen;
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+    struct screen screen = {.out = xopen_memstream(&text, &size), .width = SCREEN_COLUMNS};
+    print(&screen, device);
+    fclose(screen.out);
+    return json_text(text);
 }
 
-static json_t *capture_end(struct capture *capture)
+static json_t *json_remarks(const struct fleet *fleet, remarker *make)
 {
-    fclose(capture->screen.out);
-    json_t *text = json_text(capture->text);
-    free(capture->text);
-    return text;
+    remark_list remarks = {0};
+    make(&remarks, fleet);
+    json_t *array = json_array();
+    ARRAY_FOREACH (remark, &remarks)
+        json_array_append_new(
+            array, json_pack("[i s o]", remark->indent, remark->label, json_text(remark->text)));
+    remarks_free(&remarks);
+    return array;
 }
 
 static json_t *json_names(void)
@@ -95,11 +96,8 @@ static json_t *json_page_device(const struct charts *charts)
 {
     const struct device_report *device = charts->device;
     json_t *object = html_charts(charts);
-    struct capture capture;
-    text_device(capture_begin(&capture, SCREEN_COLUMNS), device);
-    json_object_set_new(object, "text", capture_end(&capture));
-    text_oom(capture_begin(&capture, SCREEN_COLUMNS), device);
-    json_object_set_new(object, "postMortem", capture_end(&capture));
+    json_object_set_new(object, "text", json_printed(text_device, device));
+    json_object_set_new(object, "postMortem", json_printed(text_oom, device));
     return object;
 }
 
@@ -113,10 +111,8 @@ static json_t *json_page(const struct fleet *fleet, const struct charts *charts)
     json_t *page = json_pack("{so so so ss}", "report", report, "names", json_names(), "devices",
                              devices, "version", VRAMTRACE_VERSION);
     if (fleet->worst && fleet_is_many(fleet)) {
-        struct capture capture;
-        text_fleet_summary(capture_begin(&capture, INT16_MAX), fleet);
-        text_fleet_findings(&capture.screen, fleet);
-        json_object_set_new(page, "summary", capture_end(&capture));
+        json_object_set_new(page, "remarks", json_remarks(fleet, remark_on_job));
+        json_object_set_new(page, "findings", json_remarks(fleet, remark_on_findings));
         json_object_set_new(page, "members", json_members(fleet));
     }
     return page;

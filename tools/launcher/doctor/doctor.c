@@ -1,6 +1,5 @@
 #include "tools/launcher/doctor/doctor.h"
 
-#include <getopt.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,32 +11,7 @@
 
 #define LABEL_WIDTH 20
 
-enum {
-    EXIT_NOT_TRACED = 1,
-    EXIT_USAGE = 2,
-};
-
-static const char help[] =
-    "Usage: vramtrace doctor [OPTION]...\n"
-    "Says where the tracer is, and what it will and will not see on this machine.\n"
-    "\n"
-    "It traces a few allocations with your Python and PyTorch and reads them back:\n"
-    "on your GPU, or on a simulated one where there is none.\n"
-    "\n"
-    "Options:\n"
-    "      --python PATH  the Python to try (default: python, or else python3)\n"
-    "      --library      print only the tracer's path, for LD_PRELOAD\n"
-    "  -h, --help         print this text\n"
-    "\n"
-    "Exit status:\n"
-    "  0  GPU memory can be traced, if perhaps not in full\n"
-    "  1  it cannot\n"
-    "  2  bad usage, or an incomplete installation\n"
-    "\n"
-    "Examples:\n"
-    "  vramtrace doctor\n"
-    "  vramtrace doctor --python .venv/bin/python\n"
-    "  LD_PRELOAD=$(vramtrace doctor --library) python train.py\n";
+#define EXIT_NOT_TRACED 1
 
 static const struct {
     const char *module, *name, *gets;
@@ -49,7 +23,7 @@ static const struct {
 
 struct doctor_options {
     const char *python;
-    bool library, help;
+    bool library;
 };
 
 SCREEN_FORMAT(4)
@@ -183,55 +157,51 @@ static bool examine(const char *tracer, const char *python, int *status, struct 
     return ran;
 }
 
-static bool parse_options(struct doctor_options *options, int argc, char **argv,
-                          struct error *error)
-{
-    static const struct option long_options[] = {
-        {"python", required_argument, NULL, 'p'},
-        {"library", no_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
-    opterr = 0;
-    for (;;) {
-        const char *word = argv[optind];
-        int key = getopt_long(argc, argv, "+:h", long_options, NULL);
-        if (key == 'p')
-            options->python = optarg;
-        else if (key == 'l')
-            options->library = true;
-        else if (key == 'h')
-            options->help = true;
-        else if (key == ':')
-            return fail(error, "%s needs a value", word);
-        else
-            return !word || fail(error, "unknown option %s (see vramtrace doctor --help)", word);
-    }
-}
-
 static bool doctor(int argc, char **argv, int *status, struct error *error)
 {
     struct doctor_options options = {.python = is_on_path("python") ? "python" : "python3"};
-    if (!parse_options(&options, argc, argv, error))
+    char **operands = command_parse(&doctor_command, argc, argv, &options, error);
+    if (!operands || (*operands && !fail(error, "unexpected argument '%s'", *operands)))
         return false;
-    if (options.help) {
-        fputs(help, stdout);
-        return true;
-    }
     AUTO_FREE char *tracer = run_find_tracer(error);
     if (tracer && options.library)
         puts(tracer);
     return tracer && (options.library || examine(tracer, options.python, status, error));
 }
 
-int doctor_main(int argc, char **argv)
+static int doctor_main(int argc, char **argv)
 {
     struct error error;
     int status = 0;
     bool done = doctor(argc, argv, &status, &error);
     trial_honour_interruption();
-    if (done)
-        return status;
-    fprintf(stderr, "vramtrace: %s\n", error.message);
-    return EXIT_USAGE;
+    return done ? status : command_refuse("vramtrace", &error);
 }
+
+#define FIELD(name) .field = offsetof(struct doctor_options, name)
+
+static const struct flag flags[] = {
+    {"python", "PATH", "the Python to try (default: python, or else python3)", flag_text,
+     FIELD(python), .takes_path = true},
+    {"library", NULL, "print only the tracer's path, for LD_PRELOAD", flag_switch, FIELD(library)},
+    HELP_FLAG,
+    {0},
+};
+
+const struct command doctor_command = {
+    "vramtrace doctor",
+    "[OPTION]...",
+    "say where the tracer is, and what it will see on this machine",
+    "Says where the tracer is, and what it will and will not see on this machine.\n"
+    "\n"
+    "It traces a few allocations with your Python and PyTorch and reads them back:\n"
+    "on your GPU, or on a simulated one where there is none.\n",
+    {{"Options", flags, 0}},
+    {{"Exit status", .text = "  0  GPU memory can be traced, if perhaps not in full\n"
+                             "  1  it cannot\n"
+                             "  2  bad usage, or an incomplete installation\n"},
+     {"Examples", .text = "  vramtrace doctor\n"
+                          "  vramtrace doctor --python .venv/bin/python\n"
+                          "  LD_PRELOAD=$(vramtrace doctor --library) python train.py\n"}},
+    .main = doctor_main,
+};

@@ -1,5 +1,6 @@
 /* `vramtrace doctor`. */
 #pragma once
 
-/* argv[0] is "doctor". */
-int doctor_main(int argc, char **argv);
+#include "report/cli/command.h"
+
+extern const struct command doctor_command;

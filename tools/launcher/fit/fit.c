@@ -10,7 +10,7 @@
 
 enum {
     EXIT_NOTHING_FITS = 1,
-    EXIT_USAGE = 2,
+
     EXIT_COMMAND_FAILED = 3,
 };
 
@@ -19,7 +19,7 @@ static int exit_status(const struct fit_loop *loop)
     if (loop->limit == LIMIT_ERROR)
         return EXIT_COMMAND_FAILED;
     if (loop->limit == LIMIT_NONE || loop->limit == LIMIT_NO_GPU)
-        return EXIT_USAGE;
+        return STATUS_USAGE;
     return loop->best ? 0 : EXIT_NOTHING_FITS;
 }
 
@@ -69,14 +69,8 @@ int fit_main(int argc, char **argv)
     struct fit_options options;
     struct error error;
     int status = 0;
-    bool done = fit_options_parse(&options, argc, argv, &error);
-    if (done && options.help)
-        fputs(fit_help, stdout);
-    else if (done)
-        done = run_set_environment(&options.run, &error) && fit(&options, &status, &error);
+    bool done = fit_options_parse(&options, argc, argv, &error) &&
+                run_set_environment(&options.run, &error) && fit(&options, &status, &error);
     trial_honour_interruption();
-    if (done)
-        return status;
-    fprintf(stderr, "vramtrace: %s\n", error.message);
-    return EXIT_USAGE;
+    return done ? status : command_refuse("vramtrace", &error);
 }

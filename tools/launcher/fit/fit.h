@@ -1,5 +1,8 @@
 /* `vramtrace fit`. */
 #pragma once
 
-/* argv[0] is "fit". */
+#include "report/cli/command.h"
+
+extern const struct command fit_command;
+
 int fit_main(int argc, char **argv);

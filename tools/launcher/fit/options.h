@@ -10,10 +10,8 @@ struct fit_options {
     uint64_t least, most, multiple;
     uint64_t steps;     /* that each run must complete, whether or not they repeat */
     const char *output; /* where to keep the answer's trace, or NULL */
-    bool full, json, help;
+    bool full, json;
     char **command; /* ends with NULL, and has PLACEHOLDER in some word */
 };
-
-extern const char fit_help[];
 
 bool fit_options_parse(struct fit_options *options, int argc, char **argv, struct error *error);

@@ -25,11 +25,6 @@ static const char *const limit_names[] = {
     [LIMIT_NONE] = "nothing",  [LIMIT_NO_GPU] = "no_gpu",
 };
 
-static uint64_t less(uint64_t bytes, uint64_t taken)
-{
-    return bytes - MIN(bytes, taken);
-}
-
 static void start_progress_line(const struct probe *probe)
 {
     fprintf(stderr, "%s{} = %-8" PRIu64 " %4.0f s  ", isatty(STDERR_FILENO) ? "\r\033[K" : "",
@@ -130,17 +125,18 @@ static void print_footprint(struct screen *screen, const struct probe *probe)
     if (!use->total)
         return;
     print_row(screen, STYLE_DIM, "outside the allocator", use->total - use->usable, use->total);
-    print_row(screen, STYLE_DIM, "cached or free", less(use->usable, use->peak_allocated),
+    print_row(screen, STYLE_DIM, "cached or free", less_or_zero(use->usable, use->peak_allocated),
               use->total);
 }
 
 static void print_headroom(struct screen *screen, const struct probe *best)
 {
     const struct footprint *use = &best->seen.fullest;
-    uint64_t headroom = less(use->usable, use->peak_allocated);
+    uint64_t headroom = less_or_zero(use->usable, use->peak_allocated);
     if (use->total)
         screen_wrap(screen, STYLE_PLAIN, 0, "Headroom: %s of %s, with %s never even reserved.",
-                    SIZE(headroom), SIZE(use->total), SIZE(less(use->usable, use->peak_reserved)));
+                    SIZE(headroom), SIZE(use->total),
+                    SIZE(less_or_zero(use->usable, use->peak_reserved)));
     if (best->outcome == OUTCOME_SO_FAR)
         screen_wrap(screen, STYLE_WARNING, 0,
                     "Its %" PRIu32 " steps did not repeat, so a later one may need more. "
@@ -203,7 +199,8 @@ void summary_print_json(const struct fit_loop *loop, const struct fit_options *o
         json_object_set_new(root, "total", json_count(use->total));
         json_object_set_new(root, "peak_allocated", json_count(use->peak_allocated));
         json_object_set_new(root, "peak_reserved", json_count(use->peak_reserved));
-        json_object_set_new(root, "headroom", json_count(less(use->usable, use->peak_allocated)));
+        json_object_set_new(root, "headroom",
+                            json_count(less_or_zero(use->usable, use->peak_allocated)));
         json_object_set_new(root, "growth_per_step", json_count(use->growth));
         json_object_set_new(root, "at_peak", json_buckets(use->at_peak));
     }

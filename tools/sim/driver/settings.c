@@ -90,7 +90,7 @@ struct settings settings_read(void)
         .addresses = read_address_order(),
         .gpu_count = gpu_count < SIM_MAX_GPUS ? (int)gpu_count : SIM_MAX_GPUS,
     };
-    result.context_size = gpu_context_size(profile, result.memory);
+    result.context_size = sim_context_size(result.memory);
     read_visible_devices(&result);
     return result;
 }

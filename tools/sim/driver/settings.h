@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
+#include "report/base/gpus.h"
 #include "tools/sim/environment.h"
-#include "tools/sim/profiles.h"
 
 /* The CUDA release that the driver claims to support, unless its headers are newer. */
 #define SIM_DRIVER_VERSION 13020

@@ -127,12 +127,13 @@ function jobSection() {
       bar([...stacked(member.buckets), ["cached", member.reserved - member.allocated]], whole),
     ],
   }));
-  // Each sentence of the summary starts with its topic in capitals.
-  const sentences = page.summary.split("\n").filter(Boolean).map((line) => {
-    const [, indent, topic, rest] = line.match(/^( *)([A-Z]{2,}(?: [A-Z]{2,})*)?(.*)$/s);
-    const style = `margin-left: ${indent.length}ch`;
-    return element("p", { style }, topic && element("b", null, topic), rest);
-  });
+  const sentence = ([indent, label, text]) =>
+    element("p", { style: `margin-left: ${indent}ch` }, label && element("b", null, label), text);
+  const sentences = [
+    page.remarks.map(sentence),
+    page.findings.length > 0 && sentence([0, "FINDINGS", " on all GPUs, the most bytes first"]),
+    page.findings.map(sentence),
+  ];
   const titles = ["Process.tight", "Host.tight", "Allocated.number", "Reserved.number"];
   return section(
     "job",

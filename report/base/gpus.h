@@ -1,4 +1,4 @@
-/* The GPUs that can be simulated. docs/simulated-gpu.md gives the source of each figure. */
+/* The GPUs that are known by name. docs/simulated-gpu.md gives the source of each figure. */
 #pragma once
 
 #include <stddef.h>
@@ -8,8 +8,8 @@ struct gpu_profile {
     const char *name;        /* as given to --simulate */
     const char *device_name; /* as CUDA reports it */
     uint32_t memory_mib;     /* the total that CUDA reports, which is less than the nominal size */
-    uint32_t context_mib;    /* what a process is charged for each context */
-    int major, minor;        /* compute capability */
+
+    int major, minor; /* compute capability */
     int multiprocessors;
     int threads_per_multiprocessor;
     int shared_kib_per_block; /* the most that a kernel can opt in to */
@@ -18,8 +18,8 @@ struct gpu_profile {
 extern const struct gpu_profile gpu_profiles[];
 extern const size_t gpu_profile_count;
 
-/* What a context takes of such a GPU with `memory` in all, as the environment may override it. */
-uint64_t gpu_context_size(const struct gpu_profile *profile, uint64_t memory);
+/* What a process is taken to pay for its context on any of them, where nothing was measured. */
+#define CONTEXT_ALLOWANCE (UINT64_C(480) << 20)
 
 /* Letter case, hyphens and spaces don't matter. NULL where there is no such GPU. */
 const struct gpu_profile *gpu_profile_find(const char *name);
