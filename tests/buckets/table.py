@@ -1,33 +1,25 @@
-"""Runs every case and rewrites the table in docs/buckets.md: `make bucket-table`."""
+"""Runs every case, and prints how right its buckets are: `make bucket-table`."""
 
 import math
-import re
 import tempfile
 from pathlib import Path
 
 from buckets.cases import CASES
-from buckets.verdicts import MOMENTS, worst_by_moment
-from harness.build import ROOT, Build
+from harness.build import Build
 from harness.gpu import Gpu
 
-PAGE = ROOT / "docs" / "buckets.md"
-HEAD = "| Training | After forward | After backward | After the optimizer |\n|---|--:|--:|--:|\n"
 
-
-def percent(score):
+def percent(share):
     """Rounded down, so that 100% means every byte."""
-    return f"{math.floor(score.share * 10_000) / 100:g}%" if score else "-"
-
-
-def row(name, case, gpu):
-    worst = worst_by_moment(case.run(gpu)[2])
-    line = f"| {name} | {' | '.join(percent(worst.get(moment)) for moment in MOMENTS)} |\n"
-    print(line, end="", flush=True)
-    return line
+    return f"{math.floor(share * 10_000) / 100:g}%"
 
 
 with tempfile.TemporaryDirectory() as scratch:
     gpu = Gpu(Build(), Path(scratch))
-    table = HEAD + "".join(row(name, case, gpu) for name, case in CASES.items())
+    print("| Training | Right, at the worst moment | Named by the referee, at least |")
+    print("|---|--:|--:|")
+    for name, case in CASES.items():
+        scores = case.run(gpu)[2]
+        right, named = min(s.share for s in scores), min(s.named for s in scores)
+        print(f"| {name} | {percent(right)} | {percent(named)} |", flush=True)
     gpu.close()
-PAGE.write_text(re.sub(re.escape(HEAD) + r"(\|.*\n)*", lambda _: table, PAGE.read_text()))

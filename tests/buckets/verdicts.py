@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 # The referee knows every block of these, so one that it does not know cannot be in them.
 FULLY_KNOWN = {"parameter", "gradient", "optimizer", "activation"}
-MOMENTS = ("forward", "backward", "optimizer")
+
 
 
 @dataclass
@@ -24,6 +24,11 @@ class Score:
         if not is_right(truth, row["bucket"]):
             where = " ".join(row[key] for key in ("dtype", "shape", "operator", "module", "line"))
             self.mistakes[f"{truth} taken for {row['bucket']}: {where}"] += size
+
+    @property
+    def named(self):
+        """The share that the referee could name. Of the rest it knows only what it is not."""
+        return 1 - self.truth[None] / self.live
 
     @property
     def share(self):

@@ -176,8 +176,8 @@ def test_stray_context_names_the_rank_and_the_line(gpu):
 
 
 def test_ranks_that_keep_to_their_gpus_raise_nothing(gpu):
-    for trace in gpu.run_ranks(RANK, 2, "healthy")[0].traces:
-        assert gpu.build.report(trace)["findings"] == []
+    traces = gpu.run_ranks(RANK, 2, "healthy")[0].traces
+    assert [gpu.build.report(trace)["findings"] for trace in traces] == [[], []]
 
 
 def test_a_process_that_works_on_two_gpus_has_no_stray_context(gpu):

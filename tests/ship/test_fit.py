@@ -215,8 +215,8 @@ def test_the_value_goes_wherever_the_braces_are(fit):
     [
         ([], "no command"),
         (["--", "true"], "no {}"),
-        (["--min", "0", "--", "true", "{}"], "--min: .* is not a whole number"),
-        (["--max", "-3", "--", "true", "{}"], "--max: .* is not a whole number"),
+        (["--min", "0", "--", "true", "{}"], "--min: '0' is not a whole number"),
+        (["--max", "-3", "--", "true", "{}"], "--max: '-3' is not a whole number"),
         (["--min", "9", "--max", "15", "--multiple", "8", "--", "true", "{}"], "no multiple of 8"),
         (["--simulate", "a1000", "--", "true", "{}"], "h100-80gb"),
         (["--memory", "1GiB", "--", "true", "{}"], "needs --simulate"),

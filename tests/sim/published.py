@@ -79,13 +79,14 @@ def hold_two_intermediates(optimizer, *_):
         torch._foreach_add(torch._foreach_sqrt(weights), 1e-8)
 
 
-def vit(batch=0, dtype=torch.float32, autocast=False, accumulate=1):
+def vit(batch=0, dtype=torch.float32, autocast=False, accumulate=1, calibrated=False):
     """Peak reserved, in decimal GB. With no batch, the model is only put on the device."""
     with torch.device("meta"):
         model = torchvision.models.vit_l_16(num_classes=10).to(dtype)
     model.to_empty(device="cuda")
     optimizer = torch.optim.Adam(model.parameters())
-    optimizer.register_step_post_hook(hold_two_intermediates)
+    if calibrated:
+        optimizer.register_step_post_hook(hold_two_intermediates)
     scaler = torch.amp.GradScaler(enabled=autocast)
 
     def forward():
@@ -117,9 +118,15 @@ CASES = [
     ("ViT fp16 autocast, batch 64", 18.21, lambda: vit(64, autocast=True)),
     ("ViT bf16, batch 64", 13.82, lambda: vit(64, torch.bfloat16)),
     ("ViT bf16, batch 16", 5.69, lambda: vit(16, torch.bfloat16)),
-    ("ViT bf16, batch 4 x 4", 3.91, lambda: vit(4, torch.bfloat16, accumulate=4)),
+    
     ("ViT fp32, weights alone", 1.24, vit),
     ("ViT bf16, weights alone", 0.65, lambda: vit(0, torch.bfloat16)),
+    # It matches only with a copy of the weights that we add, so it says nothing of the error.
+    (
+        "calibration: ViT bf16, batch 4 x 4",
+        3.91,
+        lambda: vit(4, torch.bfloat16, accumulate=4, calibrated=True),
+    ),
 ]
 
 

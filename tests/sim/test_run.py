@@ -48,7 +48,7 @@ def test_options_after_the_command_are_its_own(build):
         ("--simulate t4 --memory lots -- true", 2, "--memory: .*lots"),
         ("--simulate t4 --memory 24 -- true", 2, "counts bytes"),
         ("--simulate t4 --gpus 0 -- true", 2, "from 1 to 16"),
-        ("--simulate t4 --gpus 2x -- true", 2, "not '2x'"),
+        ("--simulate t4 --gpus 2x -- true", 2, "--gpus: '2x' is not"),
         ("--fast -- true", 2, "unknown option '--fast'"),
         ("-- /no/such/program", 127, "cannot run /no/such/program: No such file"),
         ("-- /", 126, "cannot run /: Permission denied"),

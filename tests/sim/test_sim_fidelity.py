@@ -8,10 +8,9 @@ GIB = 1 << 30
 
 
 def test_peaks_are_within_six_percent_of_published_ones(gpu):
-    rows = re.findall(
-        r"\| ([\d.]+) \| ([\d.]+) \|", gpu.run(HERE / "published.py", trace=False).stdout
-    )
-    assert len(rows) == 9
+    table = gpu.run(HERE / "published.py", trace=False).stdout
+    rows = re.findall(r"^\| (?!calibration)[^|]* \| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)
+    assert len(rows) == 8
     assert all(abs(float(simulated) / float(real) - 1) < 0.06 for real, simulated in rows), rows
 
 
