@@ -1,11 +1,8 @@
-/* Events at the level of CUDA, and TensorFlow's. */
+/* Events at the level of CUDA, and the blocks of allocators that need no more. */
 #include "preload/record.h"
 
 #include "preload/python/python.h"
 #include "preload/session.h"
-#include "preload/torch/autograd.h"
-#include "preload/torch/request.h"
-#include "preload/torch/settings.h"
 
 /* A reading that came before the device's first event. */
 static struct waiting_reading {
@@ -17,6 +14,24 @@ bool record_is_wanted(void)
 {
     return tracing_is_on() && !this_thread.is_inside;
 }
+
+static uint32_t thread_flags(void)
+{
+    uint32_t flags = 0;
+    FOR_EACH_FRAMEWORK_WITH (row, thread_flags)
+        flags |= (*row)->thread_flags();
+    return flags;
+}
+
+static uint32_t thread_caller(void)
+{
+    uint32_t caller = 0;
+    FOR_EACH_FRAMEWORK_WITH (row, thread_caller)
+        caller = caller ?: (*row)->thread_caller();
+    return caller;
+}
+
+#define CAPTURE_STACK(device) stack_capture(&(device)->stacks, STACK_ORIGIN(), thread_caller())
 
 static void write_waiting_reading(struct device *device, const struct moment *moment)
 {
@@ -37,7 +52,7 @@ void record_device_memory(int index, uint64_t free_bytes, uint64_t process_bytes
     PUBLISH(waiting_readings[index].is_set, true);
     ENTER_DEVICE(device, index, DEVICE_IF_USED);
     if (device) {
-        struct moment moment = moment_now(device, autograd_flags());
+        struct moment moment = moment_now(device, thread_flags());
         write_waiting_reading(device, &moment);
     }
 }
@@ -53,25 +68,26 @@ static __attribute__((noinline)) void record_cuda(const struct cuda_memory *memo
     ENTER_DEVICE(device, memory->device, DEVICE_ALWAYS);
     if (!device)
         return;
-    struct moment moment = moment_now(device, autograd_flags());
-    struct captured_stack stack = stack_capture(&device->stacks, STACK_ORIGIN(), autograd_caller());
+    struct moment moment = moment_now(device, thread_flags());
+    struct captured_stack stack = CAPTURE_STACK(device);
+    bool is_pinned = memory->kind == TRACE_MEMORY_PINNED_HOST;
+    const struct framework *owner = is_pinned ? NULL
+                                    : stack.allocator && memory->bytes
+                                        ? frameworks[stack.allocator - 1]
+                                        : this_thread.allocator;
     struct site site = {
         .bytes = within_limit(memory->bytes),
         .stream = memory->stream,
         .context = memory->context,
         .stack = stack.number,
         .memory = memory->kind,
-        .layer = memory->kind == TRACE_MEMORY_PINNED_HOST       ? TRACE_LAYER_HOST
-                 : stack.is_in_torch_allocator && memory->bytes ? TRACE_LAYER_TORCH_SEGMENT
-                 : this_thread.tensorflow_depth                 ? TRACE_LAYER_TENSORFLOW_SEGMENT
-                                                                : TRACE_LAYER_CUDA,
+        .layer = is_pinned ? TRACE_LAYER_HOST
+                 : owner   ? owner->segments
+                           : TRACE_LAYER_CUDA,
     };
     struct shape_key shape = {.requested = site.bytes, .rank = -1};
-    if (site.layer == TRACE_LAYER_TORCH_SEGMENT) {
-        this_thread.last_device = device->index;
-        settings_write_if_changed(device, &moment);
-        request_describe(device, &site, &shape);
-    }
+    if (owner && owner->describe_segment)
+        owner->describe_segment(device, &moment, &site, &shape);
     write_waiting_reading(device, &moment);
     if (is_refused)
         events_failed(&device->events, &moment, &site, &shape);
@@ -105,15 +121,12 @@ static bool free_if_live(struct device *device, void *data)
     if (freeing->freed)
         *freeing->freed = (struct cuda_memory){device->index, site->memory, freeing->address,
                                                site->bytes,   site->stream, site->context};
-    if (site->layer == TRACE_LAYER_TORCH_SEGMENT && this_thread.request)
-        request_remember_storage(device, SPACE_CUDA, freeing->address);
-    /* Why a segment went tells empty_cache() from a flush for want of memory. */
     uint32_t stack = 0;
-    if (site->layer == TRACE_LAYER_TORCH_SEGMENT &&
-        events_have_seen(&device->events, TRACE_LAYER_TORCH_TENSOR))
-        stack = stack_capture(&device->stacks, STACK_ORIGIN(), autograd_caller()).number;
+    FOR_EACH_FRAMEWORK_WITH (row, segment_goes)
+        if (site->layer == (*row)->segments && (*row)->segment_goes(device, freeing->address))
+            stack = CAPTURE_STACK(device).number;
     struct moment moment =
-        moment_now(device, autograd_flags() | (python_is_collecting() ? TRACE_IN_COLLECTOR : 0));
+        moment_now(device, thread_flags() | (python_is_collecting() ? TRACE_IN_COLLECTOR : 0));
     return events_free(&device->events, &moment, freeing->space, freeing->address, stack);
 }
 
@@ -128,8 +141,8 @@ void record_context_create(int index, uint64_t bytes)
     ENTER_DEVICE(device, index, DEVICE_ALWAYS);
     if (!device)
         return;
-    struct moment moment = moment_now(device, autograd_flags());
-    uint32_t stack = stack_capture(&device->stacks, STACK_ORIGIN(), autograd_caller()).number;
+    struct moment moment = moment_now(device, thread_flags());
+    uint32_t stack = CAPTURE_STACK(device).number;
     events_record(&device->events, &moment, TRACE_CONTEXT_CREATE,
                   FIELDS(stack_in_file(stack), within_limit(bytes)));
     write_waiting_reading(device, &moment);
@@ -137,7 +150,7 @@ void record_context_create(int index, uint64_t bytes)
 
 static bool free_context(struct device *device, void *context)
 {
-    struct moment moment = moment_now(device, autograd_flags());
+    struct moment moment = moment_now(device, thread_flags());
     events_free_context(&device->events, &moment, context);
     return false;
 }
@@ -149,23 +162,25 @@ void record_context_destroy(int index, const void *context)
     ENTER_DEVICE(device, index, DEVICE_IF_USED);
     if (!device)
         return;
-    struct moment moment = moment_now(device, autograd_flags());
-    uint32_t stack = stack_capture(&device->stacks, STACK_ORIGIN(), autograd_caller()).number;
+    struct moment moment = moment_now(device, thread_flags());
+    uint32_t stack = CAPTURE_STACK(device).number;
     events_record(&device->events, &moment, TRACE_CONTEXT_DESTROY, FIELDS(stack_in_file(stack)));
 }
 
-void record_tensorflow_enter(void)
+void record_event_recorded(const void *event, const void *caller)
 {
-    this_thread.tensorflow_depth++;
+    FOR_EACH_FRAMEWORK_WITH (row, event_recorded)
+        (*row)->event_recorded(event, caller);
 }
 
-void record_tensorflow_leave(void)
+void record_event_done(const void *event)
 {
-    this_thread.tensorflow_depth--;
+    FOR_EACH_FRAMEWORK_WITH (row, event_done)
+        (*row)->event_done(event);
 }
 
-static __attribute__((noinline)) void record_tensorflow(const struct tensorflow_block *block,
-                                                        bool has_failed)
+__attribute__((noinline)) void record_tensor(const struct framework *framework,
+                                             const struct tensor_block *block)
 {
     ENTER_DEVICE(device, block->device, DEVICE_ALWAYS);
     if (!device)
@@ -174,30 +189,21 @@ static __attribute__((noinline)) void record_tensorflow(const struct tensorflow_
     struct site site = {
         .bytes = within_limit(block->bytes),
         .stack = stack_capture(&device->stacks, STACK_ORIGIN(), 0).number,
-        .layer = TRACE_LAYER_TENSORFLOW_TENSOR,
+        .layer = framework->tensors,
     };
     struct shape_key shape = {.requested = within_limit(block->requested),
                               .dims = block->dims,
                               .rank = block->rank,
                               .dtype = block->dtype};
     write_waiting_reading(device, &moment);
-    if (has_failed)
+    if (!block->address)
         events_failed(&device->events, &moment, &site, &shape);
     else
         events_alloc(&device->events, &moment, block->address, &site, &shape, NULL);
 }
 
-void record_tensorflow_alloc(const struct tensorflow_block *block)
+void record_tensor_free(const struct framework *framework, int device, uint64_t address)
 {
-    record_tensorflow(block, false);
-}
-
-void record_tensorflow_out_of_memory(const struct tensorflow_block *block)
-{
-    record_tensorflow(block, true);
-}
-
-void record_tensorflow_free(int device, uint64_t address)
-{
-    session_visit_devices(device, free_if_live, &(struct freeing){SPACE_TENSORFLOW, address, NULL});
+    session_visit_devices(device, free_if_live,
+                          &(struct freeing){space_of(framework->tensors), address, NULL});
 }

@@ -12,6 +12,7 @@
 
 #include "preload/base/compiler.h"
 #include "preload/format.h"
+#include "preload/framework.h"
 
 /* False once tracing is off, and while this thread is inside one of the functions below. A hook
  * then only forwards its call. Nothing breaks if it records anyway. */
@@ -29,7 +30,7 @@ struct cuda_memory {
     const void *context; /* the context whose end frees it, or NULL */
 };
 
-/* Call after the real call. Whether the memory is a segment of PyTorch's is told from the stack. */
+/* Call after the real call. Whether the memory is a framework's segment is told from the stack. */
 void record_cuda_alloc(const struct cuda_memory *memory);
 /* CUDA had no memory for this request. `address` is unused. */
 void record_cuda_refused(const struct cuda_memory *memory);
@@ -59,26 +60,23 @@ void record_fact(enum trace_fact fact, const char *text);
 /* A sentence for the user about what the trace lacks. The same text is written once. */
 void record_note(const char *text);
 
-/* PyTorch frees a block that another stream uses by recording an event, and takes it back when the
- * event is done. Call the first after each successful cudaEventRecord[WithFlags], with CALLER(),
- * and the second after each cudaEventQuery or cudaEventSynchronize that succeeds. */
+/* An allocator frees a block that another stream uses by recording an event, and takes it back when
+ * the event is done. Call the first after each successful cudaEventRecord[WithFlags], with
+ * CALLER(), and the second after each cudaEventQuery or cudaEventSynchronize that succeeds. */
 void record_event_recorded(const void *event, const void *caller);
 void record_event_done(const void *event);
 
-/* A block of TensorFlow's allocator. CUDA memory that a thread takes between
- * record_tensorflow_enter() and record_tensorflow_leave() is one of its segments. */
-struct tensorflow_block {
+/* A block of a framework's allocator. */
+struct tensor_block {
     int device;
-    uint64_t address, bytes;
+    uint64_t address; /* 0 for a request that failed */
+    uint64_t bytes;
     uint64_t requested; /* 0 where unknown */
     const int64_t *dims;
     int rank; /* -1 where unknown */
     enum trace_dtype dtype;
 };
 
-void record_tensorflow_enter(void);
-void record_tensorflow_leave(void);
-void record_tensorflow_alloc(const struct tensorflow_block *block);
-void record_tensorflow_out_of_memory(const struct tensorflow_block *block);
+void record_tensor(const struct framework *framework, const struct tensor_block *block);
 /* As record_cuda_free(). */
-void record_tensorflow_free(int device, uint64_t address);
+void record_tensor_free(const struct framework *framework, int device, uint64_t address);

@@ -184,7 +184,8 @@ static void forget_parent(void)
         facts_stop_writing();
         session = (struct session){0};
     }
-    torch_forget_parent();
+    FOR_EACH_FRAMEWORK_WITH (row, forget_parent)
+        (*row)->forget_parent();
     lifetime = (struct lifetime){0};
     if (!this_thread.is_inside)
         this_thread.errno_location = NULL;

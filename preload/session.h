@@ -5,10 +5,10 @@
 #include "preload/base/clock.h"
 #include "preload/base/lock.h"
 #include "preload/base/status.h"
+#include "preload/framework.h"
 #include "preload/output/events.h"
 #include "preload/stack/stacks.h"
 #include "preload/thread.h"
-#include "preload/torch/device.h"
 
 struct device {
     struct lock lock;
@@ -16,7 +16,6 @@ struct device {
     struct clock clock;
     struct stack_cache stacks;
     struct event_writer events;
-    struct torch_device torch;
 };
 
 struct session {

@@ -130,3 +130,15 @@ void *symbol_next(const char *name)
 {
     return symbol_in(NULL, name);
 }
+
+static unsigned unloads;
+
+unsigned unload_count(void)
+{
+    return ACQUIRE(unloads);
+}
+
+void count_unload(void)
+{
+    __atomic_add_fetch(&unloads, 1, __ATOMIC_RELEASE);
+}

@@ -21,3 +21,7 @@ static inline void *symbol_cached(void **cache, const char *name)
     }
     return symbol;
 }
+
+/* Rises at each dlclose(), after which an address found earlier may be stale. */
+unsigned unload_count(void);
+void count_unload(void);

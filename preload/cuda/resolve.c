@@ -30,8 +30,6 @@ struct target {
     void *function;
 };
 
-static unsigned unloads;
-
 static bool starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;
@@ -197,17 +195,12 @@ void *resolve_in_driver(struct target_cache *cache, const char *name)
     return function;
 }
 
-unsigned unload_count(void)
-{
-    return __atomic_load_n(&unloads, __ATOMIC_ACQUIRE);
-}
-
 /* Unlike dlopen() and dlsym(), dlclose() does not care who calls it. */
 EXPORT int dlclose(void *handle)
 {
     static void *next;
     int (*real)(void *) = symbol_cached(&next, "dlclose");
     int result = real ? real(handle) : -1;
-    __atomic_add_fetch(&unloads, 1, __ATOMIC_RELEASE);
+    count_unload();
     return result;
 }

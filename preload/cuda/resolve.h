@@ -24,6 +24,3 @@ void *resolve_near(const void *address, const char *name);
 bool is_in_module(const void *address, const char *prefix);
 
 bool is_own_code(const void *address);
-
-/* Rises at each dlclose(), after which an address found earlier may be stale. */
-unsigned unload_count(void);

@@ -148,7 +148,10 @@ static uint64_t invent_address(uint64_t bytes)
 /* An allocator whose tensors we see must have its segments recorded where they really lie. */
 static bool is_allocators_page(const struct call *call)
 {
-    return this_thread.tensorflow_depth || is_in_module(call->caller, "libc10_cuda");
+    bool is_allocator = this_thread.allocator;
+    FOR_EACH_FRAMEWORK_WITH (row, allocator_module)
+        is_allocator = is_allocator || is_in_module(call->caller, (*row)->allocator_module);
+    return is_allocator;
 }
 
 static void add_physical(CUmemGenericAllocationHandle handle, struct cuda_memory memory,

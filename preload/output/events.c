@@ -244,13 +244,6 @@ static COLD void vacate(struct event_writer *writer, const struct moment *moment
     place->extra = PLACE_EMPTY;
 }
 
-static inline enum address_space space_of(enum trace_layer layer)
-{
-    return layer == TRACE_LAYER_TORCH_TENSOR        ? SPACE_TORCH
-           : layer == TRACE_LAYER_TENSORFLOW_TENSOR ? SPACE_TENSORFLOW
-                                                    : SPACE_CUDA;
-}
-
 static inline uint8_t *put_place_and_site(struct event_writer *writer, uint8_t *at, uint32_t place,
                                           uint32_t site)
 {

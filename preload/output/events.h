@@ -31,6 +31,13 @@ enum address_space {
     SPACE_CUDA,
 };
 
+static inline enum address_space space_of(enum trace_layer layer)
+{
+    return layer == TRACE_LAYER_TORCH_TENSOR        ? SPACE_TORCH
+           : layer == TRACE_LAYER_TENSORFLOW_TENSOR ? SPACE_TENSORFLOW
+                                                    : SPACE_CUDA;
+}
+
 #define ADDRESS_BITS 62
 
 static inline uint64_t place_key(enum address_space space, uint64_t address)

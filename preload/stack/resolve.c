@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "preload/base/status.h"
+#include "preload/framework.h"
 #include "preload/output/definitions.h"
 #include "preload/python/python.h"
 
@@ -54,7 +55,7 @@ uint32_t resolve_python(struct stack_cache *cache, uint32_t caller)
     return caller;
 }
 
-/* The frame's number, and as the extra whether it is in PyTorch's allocator. */
+/* The frame's number, and as the extra the allocator that it is in. */
 static struct map_entry native_frame(struct stack_cache *cache, uintptr_t return_address)
 {
     const struct map_entry *known = map_find(&cache->frames, return_address);
@@ -66,7 +67,10 @@ static struct map_entry native_frame(struct stack_cache *cache, uintptr_t return
     if (module_describe(return_address - 1, place)) {
         frame.value =
             define_native_frame(place->symbol, place->module, *place->symbol ? 0 : place->offset);
-        frame.extra = !strncmp(module_name(place->module), "libc10_cuda.", strlen("libc10_cuda."));
+        FOR_EACH_FRAMEWORK_WITH (row, allocator_module)
+            if (!strncmp(module_name(place->module), (*row)->allocator_module,
+                         strlen((*row)->allocator_module)))
+                frame.extra = (uint32_t)(row - frameworks) + 1;
     }
     struct map_entry *added = map_add_within(&cache->frames, REMEMBERED_FRAMES, frame.key, 0);
     if (added)
@@ -101,7 +105,7 @@ struct resolved_stack resolve_native(struct stack_cache *cache, const uintptr_t 
             continue;
         struct map_entry frame = native_frame(cache, frames[i].ip);
         resolved.stack.number = define_stack(resolved.stack.number, frame.value);
-        resolved.stack.is_in_torch_allocator |= frame.extra;
+        resolved.stack.allocator = (uint8_t)frame.extra ?: resolved.stack.allocator;
     }
     return resolved;
 }

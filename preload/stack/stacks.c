@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "preload/base/hash.h"
-#include "preload/cuda/resolve.h"
 #include "preload/python/python.h"
 #include "preload/stack/resolve.h"
+#include "preload/symbols.h"
 
 /* A cache that reaches one of these starts again. */
 #define REMEMBERED_STACKS 24000
@@ -25,7 +25,7 @@ struct native_record {
     uint32_t stack;
     uint32_t next; /* with the same key: in words from the start of the records, plus one; or 0 */
     uint16_t check_count;
-    bool is_in_torch_allocator;
+    uint8_t allocator;
     slot_check checks[];
 };
 
@@ -93,7 +93,7 @@ static struct native_record *remember_native(struct stack_cache *cache, uint64_t
         .stack = resolved->stack.number,
         .next = chain->value,
         .check_count = (uint16_t)resolved->check_count,
-        .is_in_torch_allocator = resolved->stack.is_in_torch_allocator,
+        .allocator = resolved->stack.allocator,
     };
     memcpy(record->checks, resolved->checks, resolved->check_count * sizeof *record->checks);
     chain->value = cache->records_used + 1;
@@ -129,7 +129,7 @@ static inline struct captured_stack use(struct stack_cache *cache, struct native
     cache->previous = record;
     for (int line = 0; line < PREFETCHED_LINES; line++)
         __builtin_prefetch((const void *)((uintptr_t)record->successor + line * CACHE_LINE));
-    return (struct captured_stack){record->stack, record->is_in_torch_allocator, &record->hint};
+    return (struct captured_stack){record->stack, record->allocator, &record->hint};
 }
 
 static __attribute__((noinline)) struct captured_stack

@@ -22,7 +22,7 @@ struct stack_cache {
 
 struct captured_stack {
     uint32_t number;
-    bool is_in_torch_allocator;
+    uint8_t allocator; /* the row of `frameworks` whose module it runs through, plus one; or 0 */
     struct site_hint *hint; /* kept with the stack, until the next capture; may be NULL */
 };
 

@@ -27,6 +27,9 @@
 
 #define UNTRACED (-1)
 
+const struct framework tensorflow_framework = {.tensors = TRACE_LAYER_TENSORFLOW_TENSOR,
+                                               .segments = TRACE_LAYER_TENSORFLOW_SEGMENT};
+
 /* libstdc++'s std::string, which keeps a short text in itself. */
 struct cxx_string {
     char *text;
@@ -101,7 +104,7 @@ static void record_block(void *allocator, int gpu, void *address, size_t request
 {
     int saved_errno = errno;
     size_t (*allocated_size)(void *, void *) = METHOD(allocator, ALLOCATED_SIZE);
-    struct tensorflow_block block = {
+    struct tensor_block block = {
         .device = cuda_device(gpu, (uintptr_t)address),
         .address = (uintptr_t)address,
         .bytes = address && allocated_size ? allocated_size(allocator, address) : requested,
@@ -109,28 +112,25 @@ static void record_block(void *allocator, int gpu, void *address, size_t request
     };
     int64_t dims[TENSOR_MAX_RANK];
     tensor_describe(&block, dims);
-    if (address)
-        record_tensorflow_alloc(&block);
-    else
-        record_tensorflow_out_of_memory(&block);
+    record_tensor(&tensorflow_framework, &block);
     errno = saved_errno;
 }
 
 static void leave_allocator(const bool *entered)
 {
     (void)entered;
-    record_tensorflow_leave();
+    this_thread.allocator = NULL;
 }
 
 static void *allocate(allocate_function *real, void *self, size_t alignment, size_t bytes,
                       const void *attributes)
 {
     /* One overload of AllocateRaw calls the other. */
-    int gpu = this_thread.tensorflow_depth || !bytes ? UNTRACED : gpu_of(self);
+    int gpu = this_thread.allocator || !bytes ? UNTRACED : gpu_of(self);
     if (gpu == UNTRACED)
         return real(self, alignment, bytes, attributes);
     __attribute__((cleanup(leave_allocator))) const bool entered = true;
-    record_tensorflow_enter();
+    this_thread.allocator = &tensorflow_framework;
     void *address = real(self, alignment, bytes, attributes);
     record_block(self, gpu, address, bytes);
     return address;
@@ -155,7 +155,8 @@ void deallocate_raw(void *self, void *address)
     void (*real)(void *, void *) = METHOD(self, DEALLOCATE);
     int gpu = address ? gpu_of(self) : UNTRACED;
     if (gpu != UNTRACED)
-        record_tensorflow_free(cuda_device(gpu, (uintptr_t)address), (uintptr_t)address);
+        record_tensor_free(&tensorflow_framework, cuda_device(gpu, (uintptr_t)address),
+                           (uintptr_t)address);
     real(self, address);
 }
 
@@ -166,7 +167,7 @@ void *allocate_host_region(void *self, size_t alignment, size_t bytes, size_t *r
 {
     __typeof__(allocate_host_region) *real = METHOD(self, HOST_REGION_ALLOCATE);
     void *address = real(self, alignment, bytes, received);
-    if (address && this_thread.tensorflow_depth)
+    if (address && this_thread.allocator)
         record_cuda_alloc(&(struct cuda_memory){.address = (uintptr_t)address, .bytes = *received});
     return address;
 }
@@ -175,7 +176,7 @@ EXPORT void free_host_region(void *self, void *address, size_t bytes) __asm__(HO
 void free_host_region(void *self, void *address, size_t bytes)
 {
     __typeof__(free_host_region) *real = METHOD(self, HOST_REGION_FREE);
-    if (this_thread.tensorflow_depth)
+    if (this_thread.allocator)
         record_cuda_free(0, (uintptr_t)address, NULL);
     real(self, address, bytes);
 }

@@ -38,7 +38,7 @@ static THREAD_LOCAL struct construction {
     unsigned dtype;
 } under_way;
 
-void tensor_describe(struct tensorflow_block *block, int64_t dims[TENSOR_MAX_RANK])
+void tensor_describe(struct tensor_block *block, int64_t dims[TENSOR_MAX_RANK])
 {
     block->rank = -1;
     const struct shape *shape = under_way.shape;

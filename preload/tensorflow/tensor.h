@@ -7,4 +7,4 @@
 
 /* Sets the block's dims (stored in `dims`), rank and dtype, where they account for exactly its
  * requested bytes. Else its rank is -1. */
-void tensor_describe(struct tensorflow_block *block, int64_t dims[TENSOR_MAX_RANK]);
+void tensor_describe(struct tensor_block *block, int64_t dims[TENSOR_MAX_RANK]);

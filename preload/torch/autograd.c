@@ -10,10 +10,10 @@
 struct autograd autograd;
 static struct lock lock;
 
-void torch_forget_parent(void)
+void autograd_forget_parent(void)
 {
     lock = (struct lock){0};
-    autograd.passes = this_thread.backward_depth && !this_thread.is_autograd_worker;
+    autograd.passes = torch_thread.backward_depth && !torch_thread.is_autograd_worker;
     autograd.caller = 0;
 }
 
@@ -24,7 +24,7 @@ bool autograd_ask_engine(void)
         return false;
     /* A thread that runs a task without having called the engine is one of the engine's own. Those
      * do nothing else, so what they do between tasks belongs to the pass too. */
-    this_thread.is_autograd_worker = ACQUIRE(autograd.is_hook_live);
+    torch_thread.is_autograd_worker = ACQUIRE(autograd.is_hook_live);
     return true;
 }
 
@@ -38,11 +38,11 @@ static bool capture_caller(struct device *device, void *stack)
 static bool begin_pass(void)
 {
     bool is_nested = autograd_flags();
-    this_thread.backward_depth++;
+    torch_thread.backward_depth++;
     if (is_nested)
         return false;
     uint32_t caller = 0;
-    session_visit_devices(this_thread.last_device, capture_caller, &caller);
+    session_visit_devices(torch_thread.last_device, capture_caller, &caller);
     HOLD(&lock);
     PUBLISH(autograd.caller, !autograd.passes || caller == autograd.caller ? caller : 0);
     PUBLISH(autograd.passes, autograd.passes + 1);
@@ -52,7 +52,7 @@ static bool begin_pass(void)
 
 static void end_pass(const bool *is_outermost)
 {
-    this_thread.backward_depth--;
+    torch_thread.backward_depth--;
     if (*is_outermost) {
         HOLD(&lock);
         PUBLISH(autograd.passes, autograd.passes - 1);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "preload/format.h"
-#include "preload/thread.h"
+#include "preload/torch/state.h"
 
 struct autograd {
     unsigned passes;   /* calls of backward() that are under way, but for nested ones */
@@ -13,11 +13,12 @@ struct autograd {
 extern HIDDEN struct autograd autograd;
 
 bool autograd_ask_engine(void);
+void autograd_forget_parent(void);
 
 /* TRACE_IN_BACKWARD or 0. */
 static inline uint32_t autograd_flags(void)
 {
-    bool is_in_backward = this_thread.is_autograd_worker || this_thread.backward_depth ||
+    bool is_in_backward = torch_thread.is_autograd_worker || torch_thread.backward_depth ||
                           (UNLIKELY(ACQUIRE(autograd.passes) || !ACQUIRE(autograd.is_hook_live)) &&
                            autograd_ask_engine());
     return is_in_backward ? TRACE_IN_BACKWARD : 0;
@@ -26,5 +27,5 @@ static inline uint32_t autograd_flags(void)
 /* The stack to put this thread's under. Call autograd_flags() first. */
 static inline uint32_t autograd_caller(void)
 {
-    return this_thread.is_autograd_worker ? ACQUIRE(autograd.caller) : 0;
+    return torch_thread.is_autograd_worker ? ACQUIRE(autograd.caller) : 0;
 }

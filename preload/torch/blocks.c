@@ -22,7 +22,7 @@ static __attribute__((noinline, flatten)) void record_block(const struct block_r
     if (UNLIKELY(!device))
         return;
     events_expect(&device->events, SPACE_TORCH, report->address);
-    struct torch_request *request = this_thread.request;
+    struct torch_request *request = torch_thread.request;
     struct site site = {
         .bytes =
             (uint64_t)report->bytes < TRACE_MAX_BLOCK ? (uint64_t)report->bytes : TRACE_MAX_BLOCK,
@@ -38,8 +38,8 @@ static __attribute__((noinline, flatten)) void record_block(const struct block_r
     site.stack = stack.number;
     if (LIKELY(request))
         request->is_taken = true;
-    this_thread.last_device = report->device;
-    this_thread.recorded_event_count = 0;
+    torch_thread.last_device = report->device;
+    torch_thread.recorded_event_count = 0;
 
     settings_write_if_changed(device, &moment);
     if (LIKELY(report->address))
@@ -56,9 +56,9 @@ static __attribute__((noinline, flatten)) void record_free(const struct block_re
         return;
     events_expect(&device->events, SPACE_TORCH, report->address);
     uint32_t flags = autograd_flags() | (python_is_collecting() ? TRACE_IN_COLLECTOR : 0);
-    if (UNLIKELY(this_thread.recorded_event_count) && deferred_begin(device, report->address))
+    if (UNLIKELY(torch_thread.recorded_event_count) && deferred_begin(device, report->address))
         flags |= TRACE_DEFERS;
-    if (UNLIKELY(this_thread.request))
+    if (UNLIKELY(torch_thread.request))
         request_remember_storage(device, SPACE_TORCH, report->address);
     struct moment moment = moment_now(device, flags);
     events_free(&device->events, &moment, SPACE_TORCH, report->address, 0);

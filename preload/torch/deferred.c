@@ -42,18 +42,18 @@ static bool is_allocator(const void *caller)
     return result;
 }
 
-void record_event_recorded(const void *event, const void *caller)
+void deferred_event_recorded(const void *event, const void *caller)
 {
     if (event && record_is_wanted() && is_allocator(caller) &&
-        this_thread.recorded_event_count < MAX_STREAMS_OF_BLOCK)
-        recorded_events[this_thread.recorded_event_count++] = event;
+        torch_thread.recorded_event_count < MAX_STREAMS_OF_BLOCK)
+        recorded_events[torch_thread.recorded_event_count++] = event;
 }
 
 bool deferred_begin(struct device *device, uint64_t address)
 {
-    struct torch_device *torch = &device->torch;
-    uint32_t count = this_thread.recorded_event_count;
-    this_thread.recorded_event_count = 0;
+    struct torch_device *torch = &torch_devices[device->index];
+    uint32_t count = torch_thread.recorded_event_count;
+    torch_thread.recorded_event_count = 0;
     struct map_entry *block =
         map_find(&torch->deferred, address) ?: map_add(&torch->deferred, address, 0);
     if (!block)
@@ -74,7 +74,7 @@ bool deferred_begin(struct device *device, uint64_t address)
 
 static bool complete_if_awaited(struct device *device, void *handle)
 {
-    struct torch_device *torch = &device->torch;
+    struct torch_device *torch = &torch_devices[device->index];
     struct map_entry *event = map_find(&torch->events, (uintptr_t)handle);
     if (!event)
         return false;
@@ -90,11 +90,11 @@ static bool complete_if_awaited(struct device *device, void *handle)
     return true;
 }
 
-void record_event_done(const void *event)
+void deferred_event_done(const void *event)
 {
     /* After a graph capture the allocator records events for blocks that were freed during it, and
      * no free follows. Looking at any event means that it is past that. */
-    this_thread.recorded_event_count = 0;
+    torch_thread.recorded_event_count = 0;
     if (event && ACQUIRE(awaited_event_count))
-        session_visit_devices(this_thread.last_device, complete_if_awaited, (void *)event);
+        session_visit_devices(torch_thread.last_device, complete_if_awaited, (void *)event);
 }

@@ -10,7 +10,7 @@
 
 static bool write_mark(struct device *device, void *label)
 {
-    if (device->torch.settings_version) {
+    if (torch_devices[device->index].settings_version) {
         struct moment moment = moment_now(device, autograd_flags());
         uint32_t stack = stack_capture_python(&device->stacks, autograd_caller());
         events_mark(&device->events, &moment, stack, define_text(label));

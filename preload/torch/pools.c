@@ -18,7 +18,7 @@ static struct map pool_numbers;
 static bool listen(const struct listener *listener, const void *state, const void *stream)
 {
     bool consents = listener->invoke(state, stream);
-    struct torch_request *request = this_thread.request;
+    struct torch_request *request = torch_thread.request;
     if (consents && request && !request->pool)
         request->pool = ACQUIRE(listener->pool);
     return consents;

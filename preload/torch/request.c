@@ -33,7 +33,8 @@ static COLD uint64_t bytes_by_shape(const struct torch_request *request, uint64_
 
 static COLD void recall_storage(struct device *device, const void *storage, struct shape_key *shape)
 {
-    const struct map_entry *entry = map_find(&device->torch.storages, (uintptr_t)storage);
+    const struct map_entry *entry =
+        map_find(&torch_devices[device->index].storages, (uintptr_t)storage);
     if (entry && entry->extra == (uint32_t)shape->requested)
         shape->number = entry->value;
 }
@@ -41,11 +42,11 @@ static COLD void recall_storage(struct device *device, const void *storage, stru
 COLD void request_remember_storage(struct device *device, enum address_space space,
                                    uint64_t address)
 {
-    const struct torch_request *request = this_thread.request;
+    const struct torch_request *request = torch_thread.request;
     const struct known_site *known = events_find(&device->events, space, address);
     if (!known || !request->storage || request->bytes)
         return;
-    struct map *storages = &device->torch.storages;
+    struct map *storages = &torch_devices[device->index].storages;
     uint64_t key = (uintptr_t)request->storage;
     struct map_entry *entry =
         map_find(storages, key) ?: map_add_within(storages, REMEMBERED_STORAGES, key, 0);
@@ -64,7 +65,7 @@ static inline const void *current_stream(int device)
 void request_describe(struct device *device, struct site *site, struct shape_key *shape)
 {
     torch_attach();
-    const struct torch_request *request = this_thread.request;
+    const struct torch_request *request = torch_thread.request;
     if (LIKELY(torch_library.is_grad_enabled))
         site->grad = torch_library.is_grad_enabled() ? TRACE_GRAD_ON : TRACE_GRAD_OFF;
     site->stream = request && request->stream ? *request->stream : current_stream(device->index);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/session.h"
+#include "preload/torch/state.h"
 
 /* Lives in the frame of the outermost hook. */
 struct torch_request {
@@ -20,20 +21,20 @@ struct torch_request {
 
 static inline void request_end(const struct torch_request *request)
 {
-    this_thread.request = request->outer;
+    torch_thread.request = request->outer;
 }
 
 /* Declares `name` as the thread's request, to the end of the scope. */
 #define BEGIN_REQUEST(name)                                                                        \
     __attribute__((cleanup(request_end))) struct torch_request name = {                            \
-        .outer = this_thread.request, .origin = STACK_ORIGIN(), .rank = -1, .scalar_type = -1};    \
-    this_thread.request = &name
+        .outer = torch_thread.request, .origin = STACK_ORIGIN(), .rank = -1, .scalar_type = -1};   \
+    torch_thread.request = &name
 
 /* Declares `name`, which points to the request under way if that is still open, or else to a new.
  */
 #define JOIN_REQUEST(name)                                                                         \
     BEGIN_REQUEST(own_);                                                                           \
-    struct torch_request *name = this_thread.request =                                             \
+    struct torch_request *name = torch_thread.request =                                            \
         own_.outer && !own_.outer->is_taken ? own_.outer : &own_
 
 /* Fills in the site's stream, pool and grad mode, and what is known of the shape. */

@@ -120,9 +120,9 @@ COLD void settings_write(struct device *device, const struct moment *moment)
     char text[TEXT_SIZE];
     merge(text, current, fraction, "");
     uint32_t number = define_text(text);
-    if (!device->torch.settings_version || number != device->events.settings)
+    if (!torch_devices[device->index].settings_version || number != device->events.settings)
         events_settings(&device->events, moment, number);
-    device->torch.settings_version = settings_version;
+    torch_devices[device->index].settings_version = settings_version;
 }
 
 /* Each records after the real call, which throws for a text that it refuses. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "preload/session.h"
+#include "preload/torch/state.h"
 
 /* Rises at each change. */
 extern HIDDEN unsigned settings_version;
@@ -12,6 +13,6 @@ void settings_write(struct device *device, const struct moment *moment);
 
 static inline void settings_write_if_changed(struct device *device, const struct moment *moment)
 {
-    if (UNLIKELY(device->torch.settings_version != ACQUIRE(settings_version)))
+    if (UNLIKELY(torch_devices[device->index].settings_version != ACQUIRE(settings_version)))
         settings_write(device, moment);
 }

@@ -55,7 +55,7 @@ def test_it_waits_follows_survives_a_resize_and_ends_with_the_report(build, requ
         terminal.wait_for("Waiting for")
         job = request.getfixturevalue("job")
         job.write("8\n")
-        terminal.wait_for("over the last 6 steps")
+        terminal.wait_for("over the last 5 steps")
         for text in ("SIMULATED", "step 8", "reserved", "parameter", "optimizer", "provisional"):
             assert text in terminal.text
         assert "growth a step: +0.5 MiB kept" in terminal.text

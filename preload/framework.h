@@ -1,0 +1,43 @@
+/* What the core asks of a framework that has an allocator of its own. Each folder that plugs one in
+ * defines its row, and FRAMEWORKS lists them. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "preload/output/events.h"
+
+#define FRAMEWORKS(X) X(torch) X(tensorflow)
+
+struct device;
+
+/* Any function may be NULL. Those with a device are called inside it. */
+struct framework {
+    enum trace_layer tensors, segments;
+    /* CUDA memory is one of its segments if a module whose name starts so takes it, or if the
+     * thread's `allocator` is this row. */
+    const char *allocator_module;
+    void (*describe_segment)(struct device *device, const struct moment *moment, struct site *site,
+                             struct shape_key *shape);
+    /* Before a segment's free. Returns whether that needs its stack. */
+    bool (*segment_goes)(struct device *device, uint64_t address);
+    /* What it knows of this thread: its enum trace_thread_flag, then the stack to put its under. */
+    uint32_t (*thread_flags)(void);
+    uint32_t (*thread_caller)(void);
+    void (*event_recorded)(const void *event, const void *caller);
+    void (*event_done)(const void *event);
+    /* In a forked child, drops what refers to the parent's trace and threads. */
+    void (*forget_parent)(void);
+};
+
+#define X(name) extern HIDDEN const struct framework name##_framework;
+FRAMEWORKS(X)
+#undef X
+
+#define FRAMEWORK_ROW(name) &name##_framework,
+static const struct framework *const frameworks[] = {FRAMEWORKS(FRAMEWORK_ROW)};
+
+/* Runs the statement that follows for each row that has the function. */
+#define FOR_EACH_FRAMEWORK_WITH(row, function)                                                     \
+    for (const struct framework *const *row = frameworks;                                          \
+         row < frameworks + LENGTH_OF(frameworks); row++)                                          \
+        if ((*row)->function)

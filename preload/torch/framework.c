@@ -1,0 +1,45 @@
+/* PyTorch's row. */
+#include <string.h>
+
+#include "preload/torch/autograd.h"
+#include "preload/torch/deferred.h"
+#include "preload/torch/request.h"
+#include "preload/torch/settings.h"
+
+struct torch_device torch_devices[TRACE_MAX_DEVICES];
+THREAD_LOCAL struct torch_thread torch_thread;
+
+static void describe_segment(struct device *device, const struct moment *moment, struct site *site,
+                             struct shape_key *shape)
+{
+    torch_thread.last_device = device->index;
+    settings_write_if_changed(device, moment);
+    request_describe(device, site, shape);
+}
+
+/* Why a segment went tells empty_cache() from a flush for want of memory. */
+static bool segment_goes(struct device *device, uint64_t address)
+{
+    if (torch_thread.request)
+        request_remember_storage(device, SPACE_CUDA, address);
+    return events_have_seen(&device->events, TRACE_LAYER_TORCH_TENSOR);
+}
+
+static void forget_parent(void)
+{
+    memset(torch_devices, 0, sizeof torch_devices);
+    autograd_forget_parent();
+}
+
+const struct framework torch_framework = {
+    .tensors = TRACE_LAYER_TORCH_TENSOR,
+    .segments = TRACE_LAYER_TORCH_SEGMENT,
+    .allocator_module = "libc10_cuda.",
+    .describe_segment = describe_segment,
+    .segment_goes = segment_goes,
+    .thread_flags = autograd_flags,
+    .thread_caller = autograd_caller,
+    .event_recorded = deferred_event_recorded,
+    .event_done = deferred_event_done,
+    .forget_parent = forget_parent,
+};

@@ -1,0 +1,27 @@
+/* What the PyTorch hooks keep for each device and each thread. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "preload/base/map.h"
+#include "preload/format.h"
+
+struct torch_device {
+    unsigned settings_version; /* of those last written; 0 before the first */
+    struct map storages;       /* that were resized to nothing: their shapes and sizes */
+    struct map events;         /* that a deferred free waits for: the halves of its address */
+    struct map deferred;       /* addresses: how many events each waits for */
+};
+
+/* By index, and used only inside that device. */
+extern HIDDEN struct torch_device torch_devices[TRACE_MAX_DEVICES];
+
+struct torch_thread {
+    struct torch_request *request; /* the innermost that is under way */
+    int last_device;
+    uint16_t backward_depth; /* calls of the autograd engine that are under way */
+    bool is_autograd_worker;
+    uint8_t recorded_event_count;
+};
+
+extern HIDDEN THREAD_LOCAL struct torch_thread torch_thread;
