@@ -12,7 +12,7 @@ CFLAGS ?= -O2 -g
 WERROR ?=
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
-# tools/setup/setup.mk finds CUDA_INCLUDE, unless it is given.
+# tools/dev/setup/setup.mk finds CUDA_INCLUDE, unless it is given.
 PROJECT_CPPFLAGS = -D_GNU_SOURCE -DVRAMTRACE_VERSION='"$(VERSION)"' -I. -isystem $(CUDA_INCLUDE)
 PROJECT_CFLAGS := -std=gnu11 -Wall -Wextra $(WERROR)
 
@@ -33,9 +33,9 @@ $(BUILD)/obj/%.o: %.S
 	@mkdir -p $(@D)
 	$(COMPILE) -c $< -o $@
 
-include tools/setup/setup.mk
-include $(filter-out tools/setup/%,$(wildcard report/*.mk preload/*.mk tools/*.mk tools/*/*.mk \
-	tests/*.mk tests/*/*.mk))
+include tools/dev/setup/setup.mk
+include $(filter-out tools/dev/setup/%,$(wildcard report/*.mk preload/*.mk tools/*/*.mk) \
+	$(wildcard tools/dev/*/*.mk tests/*/*.mk))
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
 clean:

@@ -34,7 +34,7 @@ from cuda_driver import *
 
 
 def cuda_headers():
-    command = [ROOT / "tools/setup/cuda-headers.sh", "fetch", ROOT / "build/cuda"]
+    command = [ROOT / "tools/dev/setup/cuda-headers.sh", "fetch", ROOT / "build/cuda"]
     environment = {**os.environ, "VENV": sys.prefix}
     return subprocess.check_output(command, text=True, env=environment).strip()
 

@@ -80,7 +80,7 @@ def test_uninstall_removes_all_that_install_put(tmp_path):
 
 
 def test_a_folder_that_the_loader_does_not_search_gets_a_hint(staged):
-    check = [ROOT / "tools/package/check-preload.sh", staged / "lib"]
+    check = [ROOT / "tools/dev/package/check-preload.sh", staged / "lib"]
     assert "export LD_LIBRARY_PATH=" in call(*check).stdout
     assert call(*check, LD_LIBRARY_PATH=staged / "lib").stdout == ""
 
@@ -111,7 +111,7 @@ def test_every_requirement_has_a_version():
         lines = [line for line in path.read_text().splitlines() if not line.startswith("#")]
         return {line.split("==")[0].lower().replace("_", "-") for line in lines}
 
-    setup = ROOT / "tools/setup"
+    setup = ROOT / "tools/dev/setup"
     for path in set(setup.glob("requirements-*.txt")) - {setup / "requirements-headers.txt"}:
         assert names(path) <= names(setup / "constraints.txt")
 

@@ -232,7 +232,7 @@ def layouts_seen_through(headers, gpu, build, folder):
 
 @pytest.fixture(scope="module")
 def cuda_13_layouts(gpu, build, tmp_path_factory):
-    find = [ROOT / "tools/setup/cuda-headers.sh", "fetch", ROOT / "build/cuda"]
+    find = [ROOT / "tools/dev/setup/cuda-headers.sh", "fetch", ROOT / "build/cuda"]
     headers = subprocess.check_output(find, text=True, cwd=ROOT).strip()
     return layouts_seen_through([headers], gpu, build, tmp_path_factory.mktemp("layouts"))
 

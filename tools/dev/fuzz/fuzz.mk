@@ -24,8 +24,8 @@ fuzzer:
 	@$(MAKE_IN_PARALLEL) BUILD=$(FUZZ) CUDA_INCLUDE=$(CUDA_INCLUDE) CC=$(FUZZ_CC) WERROR= \
 		CFLAGS="$(FUZZ_CFLAGS)" $(FUZZ)/fuzz-reader
 
-$(BUILD)/fuzz-reader: $(call objects,tools/fuzz/target.c) $(REPORT_ARCHIVE)
+$(BUILD)/fuzz-reader: $(call objects,tools/dev/fuzz/target.c) $(REPORT_ARCHIVE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer $^ $(REPORT_LIBS) -o $@
 
-$(FUZZ)/seeds: tools/fuzz/seed.py tools/fuzz/seeds.sh | all setup-test
-	tools/fuzz/seeds.sh $(BUILD)/vramtrace $(VENV)/bin/python $@
+$(FUZZ)/seeds: tools/dev/fuzz/seed.py tools/dev/fuzz/seeds.sh | all setup-test
+	tools/dev/fuzz/seeds.sh $(BUILD)/vramtrace $(VENV)/bin/python $@

@@ -5,7 +5,7 @@
 TEST_WORKERS ?= $(shell n=$$(nproc); echo $$((n < 4 ? n : 4)))
 
 # $(call suite,BUILD,MARKERS)
-suite = VRAMTRACE_BUILD=$(abspath $(1)) $(VENV)/bin/python tools/check/suite.py \
+suite = VRAMTRACE_BUILD=$(abspath $(1)) $(VENV)/bin/python tools/dev/check/suite.py \
 	$(UNIT_TESTS:$(BUILD)/%=$(1)/%) -- -q -n $(TEST_WORKERS) --dist loadfile -m "$(2)" $(PYTEST_FLAGS)
 
 test: setup-test

@@ -4,7 +4,7 @@
 # It adds to one that is there, never removes one, and does nothing when all is in place.
 set -eu
 here=$(dirname "$0")
-# shellcheck source=tools/setup/apt.sh
+# shellcheck source=tools/dev/setup/apt.sh
 . "$here/apt.sh"
 
 # The pinned PyTorch needs 3.11 or later.

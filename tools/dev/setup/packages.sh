@@ -3,7 +3,7 @@
 #        packages.sh install JOB...   installs them
 set -eu
 here=$(dirname "$0")
-# shellcheck source=tools/setup/apt.sh
+# shellcheck source=tools/dev/setup/apt.sh
 . "$here/apt.sh"
 
 read -ra compiler <<<"${CC:-cc}"

@@ -11,7 +11,7 @@ LIBRARIES = $(TRACER) $(SIM_LIBRARIES)
 SHARE := $(BUILD)/share
 MANUALS := $(BUILD)/obj/manuals
 
-$(MANUALS): $(call objects,tools/package/manuals.c $(LAUNCHER_COMMANDS)) $(REPORT_ARCHIVE)
+$(MANUALS): $(call objects,tools/dev/package/manuals.c $(LAUNCHER_COMMANDS)) $(REPORT_ARCHIVE)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(REPORT_LIBS) -ldl
 
 all: $(MANUALS).made
@@ -37,7 +37,7 @@ install: all
 	for file in $(SHARED_FILES); do \
 		install -D -m 644 $(BUILD)/$$file "$(INSTALL_ROOT)/$$file" || exit; done
 	$(REFRESH_LOADER)
-	$(if $(DESTDIR),,@tools/package/check-preload.sh "$(PREFIX)/lib")
+	$(if $(DESTDIR),,@tools/dev/package/check-preload.sh "$(PREFIX)/lib")
 
 uninstall: all
 	for file in $(PROGRAMS:$(BUILD)/%=bin/%) lib/$(notdir $(TRACER)) $(SHARED_FILES); do \
@@ -46,6 +46,6 @@ uninstall: all
 	$(REFRESH_LOADER)
 
 wheel:
-	@tools/setup/packages.sh install build
-	@tools/setup/venv.sh $(VENV) wheel
-	@tools/package/wheel.sh $(BUILD) $(VENV)/bin/python $(DIST)
+	@tools/dev/setup/packages.sh install build
+	@tools/dev/setup/venv.sh $(VENV) wheel
+	@tools/dev/package/wheel.sh $(BUILD) $(VENV)/bin/python $(DIST)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tools.bench.common import HERE, MIB, Bench, best_of, environment, print_table
 
-SNAPSHOTS = HERE.parents[2] / "shared" / "data" / "snapshots"
+SNAPSHOTS = HERE.parents[3] / "shared" / "data" / "snapshots"
 # Events, and blocks that the program keeps besides GPT-2's own.
 CASES = [(10**6, 0), (10**7, 0), (10**8, 0), (10**7, 100_000)]
 

@@ -4,7 +4,7 @@
 # need no GPU. Where it cannot, it leaves the reason in FOLDER.missing, and those tests skip.
 set -eu
 here=$(dirname "$0")
-# shellcheck source=tools/setup/apt.sh
+# shellcheck source=tools/dev/setup/apt.sh
 . "$here/apt.sh"
 
 VERSION=595.45.04

@@ -3,7 +3,7 @@
 #        cuda-headers.sh fetch FOLDER   the same, or else unpacks NVIDIA's wheel (2 MB) there
 set -eu
 here=$(dirname "$0")
-# shellcheck source=tools/setup/apt.sh
+# shellcheck source=tools/dev/setup/apt.sh
 . "$here/apt.sh"
 
 OLDEST_CUDA=12040 # 12.4

@@ -2,24 +2,24 @@
 .PHONY: setup-demo setup-test setup-slow setup demo
 
 setup-demo:
-	@tools/setup/packages.sh install build demo
-	@tools/setup/venv.sh $(VENV) demo
+	@tools/dev/setup/packages.sh install build demo
+	@tools/dev/setup/venv.sh $(VENV) demo
 
 setup-test: setup-demo
-	@tools/setup/packages.sh install test
-	@tools/setup/venv.sh $(VENV) test
-	@tools/setup/nvidia-driver.sh $(VENV)/nvidia-driver
+	@tools/dev/setup/packages.sh install test
+	@tools/dev/setup/venv.sh $(VENV) test
+	@tools/dev/setup/nvidia-driver.sh $(VENV)/nvidia-driver
 
 setup-slow: setup-test
-	@tools/setup/venv.sh $(VENV) slow
+	@tools/dev/setup/venv.sh $(VENV) slow
 
 setup: setup-test
-	@tools/setup/packages.sh install lint
-	@tools/setup/venv.sh $(VENV) lint
+	@tools/dev/setup/packages.sh install lint
+	@tools/dev/setup/venv.sh $(VENV) lint
 
 demo: setup-demo
 	@$(MAKE_IN_PARALLEL) all
-	@tools/setup/demo.sh $(BUILD) $(VENV)/bin/python
+	@tools/dev/setup/demo.sh $(BUILD) $(VENV)/bin/python
 
 # Make brings an included file up to date before all else, so a missing package is named before
 # any compiler fails on it. The file starts out empty and old, or make would blame its absence.
@@ -31,11 +31,11 @@ $(shell mkdir -p $(dir $(FOUND)) && [ ! -e $(FOUND) ] && touch -t 198001010000 $
 include $(FOUND)
 endif
 
-$(FOUND): tools/setup/packages.txt
-	@CC="$(CC)" CPPFLAGS="$(CPPFLAGS)" LDFLAGS="$(LDFLAGS)" tools/setup/packages.sh check build
-	@found=$(or $(CUDA_INCLUDE),$$(VENV=$(VENV) tools/setup/cuda-headers.sh fetch $(BUILD)/cuda)) && \
+$(FOUND): tools/dev/setup/packages.txt
+	@CC="$(CC)" CPPFLAGS="$(CPPFLAGS)" LDFLAGS="$(LDFLAGS)" tools/dev/setup/packages.sh check build
+	@found=$(or $(CUDA_INCLUDE),$$(VENV=$(VENV) tools/dev/setup/cuda-headers.sh fetch $(BUILD)/cuda)) && \
 		echo "CUDA_INCLUDE ?= $$found" > $@
 
 .PHONY: pin
 pin:
-	tools/setup/pin.sh $(VENV)
+	tools/dev/setup/pin.sh $(VENV)

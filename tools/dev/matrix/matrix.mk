@@ -5,5 +5,5 @@ MATRIX_TESTS ?= tests/buckets/test_exactness.py
 .PHONY: matrix
 matrix: setup-test
 	@$(MAKE_IN_PARALLEL) all
-	@VRAMTRACE_BUILD=$(abspath $(BUILD)) tools/matrix/matrix.sh $(VENV) $(BUILD)/matrix \
+	@VRAMTRACE_BUILD=$(abspath $(BUILD)) tools/dev/matrix/matrix.sh $(VENV) $(BUILD)/matrix \
 		"$(MATRIX)" $(MATRIX_TESTS) $(PYTEST_FLAGS)

@@ -6,6 +6,6 @@ bench: setup-test
 
 bench-programs: $(BUILD)/bench/lengthen
 
-$(BUILD)/bench/lengthen: $(call objects,tools/bench/lengthen.c $(WRITER_SOURCES)) $(REPORT_ARCHIVE)
+$(BUILD)/bench/lengthen: $(call objects,tools/dev/bench/lengthen.c $(WRITER_SOURCES)) $(REPORT_ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(REPORT_LIBS)

@@ -15,7 +15,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 class MakeHook(BuildHookInterface):
     def dependencies(self) -> list[str]:
         """CUDA's headers, unless a toolkit has them."""
-        setup = Path(self.root, "tools/setup")
+        setup = Path(self.root, "tools/dev/setup")
         find = ["bash", str(setup / "cuda-headers.sh"), "find"]
         if subprocess.run(find, stdout=subprocess.DEVNULL, check=False).returncode == 0:
             return []
@@ -41,7 +41,7 @@ class MakeHook(BuildHookInterface):
     def make_install(self, prefix: Path) -> None:
         if not shutil.which("make"):
             # This names the other packages that are missing too.
-            check = ["bash", "tools/setup/packages.sh", "check", "build"]
+            check = ["bash", "tools/dev/setup/packages.sh", "check", "build"]
             sys.exit(subprocess.run(check, cwd=self.root, check=False).returncode)
         command = ["make", "-s", f"-j{len(os.sched_getaffinity(0))}", "install", "PREFIX="]
         command += [f"DESTDIR={prefix}", f"BUILD={self.scratch.name}/build", "WERROR="]
