@@ -6,7 +6,6 @@
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/device/device_memory.h"
 #include "report/analysis/findings/findings.h"
-#include "report/analysis/findings/summary.h"
 #include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/breakdown.h"
 #include "report/analysis/usage/cells.h"
@@ -17,7 +16,7 @@
 static const struct analysis *const analyses[] = {
     &usage_analysis,    &breakdown_analysis,     &timeline_analysis, &explanation_analysis,
     &cells_analysis,    &device_memory_analysis, &cache_analysis,    &theory_analysis,
-    &findings_analysis, &advice_analysis,        &summary_analysis,
+    &findings_analysis, &advice_analysis,
 };
 
 static void feed_analyses(void *context, const struct event *events, size_t count,
@@ -32,8 +31,11 @@ static void feed_analyses(void *context, const struct event *events, size_t coun
 static void analyse(struct device_report *device)
 {
     void *states[COUNT_OF(analyses)];
-    for (size_t i = 0; i < COUNT_OF(analyses); i++)
-        states[i] = analyses[i]->start(device);
+    for (size_t i = 0; i < COUNT_OF(analyses); i++) {
+        states[i] = own(device, xcalloc(1, analyses[i]->state_size));
+        if (analyses[i]->start && !analyses[i]->start(states[i], device))
+            states[i] = NULL;
+    }
     model_walk(&device->model, feed_analyses, (void *)states);
     for (size_t i = 0; i < COUNT_OF(analyses); i++)
         if (states[i])
@@ -46,6 +48,9 @@ static void device_report_deinit(struct device_report *device)
         if (analyses[i]->release)
             analyses[i]->release(device);
 
+    ARRAY_FOREACH (memory, &device->owned)
+        free(*memory);
+    ARRAY_FREE(&device->owned);
     model_deinit(&device->model);
 }
 

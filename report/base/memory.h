@@ -59,6 +59,14 @@ static inline void free_pointee(void *pointer)
 /* -1, 0 or 1, for sorting. */
 #define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
+/* Defines a function for ARRAY_SORT. `order` compares `a` and `b`, which point to items. */
+#define COMPARATOR(name, type, order)                                                              \
+    static int name(const void *left, const void *right)                                           \
+    {                                                                                              \
+        __typeof__(type) const *a = left, *b = right;                                              \
+        return order;                                                                              \
+    }
+
 __attribute__((returns_nonnull)) void *array_extend(void *items, size_t *count, size_t *capacity,
                                                     size_t new_count, size_t item_size);
 void sort_items(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));

@@ -13,3 +13,8 @@ static inline uint64_t less_or_zero(uint64_t bytes, uint64_t taken)
 {
     return bytes > taken ? bytes - taken : 0;
 }
+
+static inline uint64_t distance(uint64_t left, uint64_t right)
+{
+    return left > right ? left - right : right - left;
+}

@@ -9,24 +9,22 @@
 #define HELP_COLUMN 24
 #define FIRST_CODE 256 /* getopt_long() gives this plus a flag's position */
 
-bool flag_switch(const struct flag *flag, const char *text, void *field, struct error *error)
+FLAG_READER(flag_switch)
 {
-    (void)flag, (void)text, (void)error;
     return *(bool *)field = true;
 }
 
-bool flag_text(const struct flag *flag, const char *text, void *field, struct error *error)
+FLAG_READER(flag_text)
 {
-    (void)flag, (void)error;
     return (*(const char **)field = text);
 }
 
-bool flag_list(const struct flag *flag, const char *text, void *field, struct error *error)
+FLAG_READER(flag_list)
 {
     return flag_text(flag, text, (void *)ARRAY_PUSH((text_list *)field), error);
 }
 
-bool flag_count(const struct flag *flag, const char *text, void *field, struct error *error)
+FLAG_READER(flag_count)
 {
     char *end = NULL;
     uint64_t count = *(uint64_t *)field = strtoull(text, &end, 10);
@@ -39,7 +37,7 @@ static const char *choice_of(const struct flag *flag, size_t index)
     return flag->names ? flag->names[index + 1] : flag->choice ? flag->choice(index) : NULL;
 }
 
-bool flag_name(const struct flag *flag, const char *text, void *field, struct error *error)
+FLAG_READER(flag_name)
 {
     for (unsigned i = 0; choice_of(flag, i); i++)
         if (!strcasecmp(text, choice_of(flag, i)))

@@ -16,6 +16,11 @@ struct flag;
 typedef bool flag_reader(const struct flag *flag, const char *text, void *field,
                          struct error *error);
 
+#define FLAG_READER(name)                                                                          \
+    bool name(__attribute__((unused)) const struct flag *flag,                                     \
+              __attribute__((unused)) const char *text, void *field,                               \
+              __attribute__((unused)) struct error *error)
+
 struct flag {
     const char *name;  /* NULL ends a table */
     const char *value; /* NULL for a switch, and "" to list the choices */

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "report/cli/job_flags.h"
-#include "report/view/json/theory.h"
-#include "report/view/text/theory.h"
+#include "report/view/json/json.h"
+#include "report/view/text/text.h"
 
 struct request {
     struct job job;

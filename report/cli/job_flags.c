@@ -47,7 +47,7 @@ static long double suffix_value(const char *text)
     return 0;
 }
 
-static bool read_count(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_count)
 {
 
     char number[64], *end = NULL;
@@ -73,16 +73,15 @@ static bool read_count(const struct flag *flag, const char *text, void *field, s
     return true;
 }
 
-static bool read_bits(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_bits)
 {
     const uint64_t *bits = field;
     return read_count(flag, text, field, error) &&
            (*bits == 8 || *bits == 4 || fail(error, "'%s' is not 8 or 4", text));
 }
 
-static bool read_model(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_model)
 {
-    (void)flag;
     struct job *job = field;
     return job->has_model = config_read(text, &job->model, error);
 }

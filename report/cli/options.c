@@ -7,7 +7,7 @@
 #include "report/cli/values.h"
 #include "report/read/settings.h"
 
-static bool read_export(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_export)
 {
     unsigned number = 0;
     return flag_name(flag, text, &number, error) &&
@@ -19,8 +19,7 @@ static const char *export_choice(size_t index)
     return exports[index] ? exports[index]->name : NULL;
 }
 
-static bool read_allocator(const struct flag *flag, const char *text, void *field,
-                           struct error *error)
+static FLAG_READER(read_allocator)
 {
     unsigned number = 0;
     return flag_name(flag, text, &number, error) &&
@@ -32,42 +31,37 @@ static const char *allocator_choice(size_t index)
     return frameworks[index].name ? frameworks[index].key : NULL;
 }
 
-static bool read_what_if(const struct flag *flag, const char *text, void *field,
-                         struct error *error)
+static FLAG_READER(read_what_if)
 {
     struct settings settings = settings_default();
     return settings_parse(&settings, text, error) && flag_list(flag, text, field, error);
 }
 
-static bool read_budget(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_budget)
 {
-    (void)flag;
     struct options *options = field;
     return options->has_budget = size_parse(text, &options->budget, error);
 }
 
-static bool read_device(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_device)
 {
-    (void)flag;
     struct report_request *request = field;
     return request->one_device = parse_index(text, &request->device, error);
 }
 
-static bool read_rank(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_rank)
 {
-    (void)flag;
     struct options *options = field;
     return options->one_rank = parse_index(text, &options->rank, error);
 }
 
-static bool read_steps(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_steps)
 {
-    (void)flag;
     struct window *window = field;
     return window->by_step = parse_steps(text, &window->first_step, &window->last_step, error);
 }
 
-static bool read_time(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_time)
 {
     struct window *window = field;
     return window->by_time = parse_duration(

@@ -12,7 +12,7 @@ static void settle(struct device_ledger *ledger)
     if (parts->unattributed < 0 && -(uint64_t)parts->unattributed > known)
         parts->unattributed = (int64_t)-known;
     uint64_t over = less_or_zero(parts_process(parts) + parts->other_processes, ledger->total);
-    uint64_t from_others = over < parts->other_processes ? over : parts->other_processes;
+    uint64_t from_others = MIN(over, parts->other_processes);
     parts->other_processes -= from_others;
     parts->unattributed = (int64_t)((uint64_t)parts->unattributed - (over - from_others));
     parts->free = ledger->total - parts_process(parts) - parts->other_processes;

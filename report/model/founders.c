@@ -173,11 +173,7 @@ static bool is_parameter_twin(const struct survey *survey, const struct founder 
     return one_for_each || founder->restored || !survey->shapes[founder->shape].batch_like;
 }
 
-static int by_allocation(const void *left, const void *right)
-{
-    return COMPARE(((const struct founder *)left)->allocation,
-                   ((const struct founder *)right)->allocation);
-}
+COMPARATOR(by_allocation, struct founder, COMPARE(a->allocation, b->allocation))
 
 /* Sorting moves the founders, and stacks name them by position. */
 static void sort_founders(struct survey *survey)

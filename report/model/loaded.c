@@ -1,5 +1,7 @@
 #include "report/model/loaded.h"
 
+#include "report/base/size.h"
+
 #define ADAM_MOMENTS 2
 
 /* How many tensors of one size in bytes there are. */
@@ -39,8 +41,7 @@ static bool count_gradients(struct demands *demands, const struct survey *survey
             continue;
         struct demand *demand = demand_for(demands, form->gradient_bytes);
         demand->gradients += form->gradients;
-        demand->unclaimed +=
-            form->gradients > form->parameters ? form->gradients - form->parameters : 0;
+        demand->unclaimed += less_or_zero(form->gradients, form->parameters);
     }
     return has_weights;
 }
@@ -55,7 +56,7 @@ static uint32_t adopted(const struct survey *survey, const struct demand *demand
         return ADAM_MOMENTS * demand->gradients;
     /* While the script holds the whole checkpoint, one copy is the weights. */
     uint32_t weights = survey->load_dropped ? 0 : demand->gradients;
-    return demand->gradients && demand->loaded > weights ? demand->loaded - weights : 0;
+    return demand->gradients && less_or_zero(demand->loaded, weights);
 }
 
 /* A checkpoint holds the model's weights first, and the optimizer's state after them. */

@@ -56,8 +56,7 @@ void passes_leave_backward(struct survey *survey)
         return;
     surveyor->backward_left = true;
     surveyor->gradient_bytes_left = surveyor->gradient_bytes;
-    if (surveyor->live_gradients > survey->gradient_count)
-        survey->gradient_count = surveyor->live_gradients;
+    survey->gradient_count = MAX(survey->gradient_count, surveyor->live_gradients);
     survey->leaves_gradients |= surveyor->live_gradients > 0;
 }
 

@@ -34,7 +34,7 @@ static unsigned update_sign(const struct survey *survey)
     size_t most = 0;
     for (size_t i = 0; i < COUNT_OF(signs); i++) {
         counts[i] = rounds_with(survey, signs[i]);
-        most = counts[i] > most ? counts[i] : most;
+        most = MAX(counts[i], most);
     }
     /* A sign may be missing from the last step alone. */
     for (size_t i = 0; i < COUNT_OF(signs); i++)

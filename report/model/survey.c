@@ -12,7 +12,7 @@ static void assign_forms(struct survey *survey)
         const struct shape *shape = &survey->catalog->shapes.items[i];
         uint64_t key[2] = {shape->rank < 0 ? shape->requested : shape->elements, shape->rank >= 0};
         for (int axis = 0; axis < shape->rank; axis++)
-            key[1] = shape->dims[axis] > key[1] ? shape->dims[axis] : key[1];
+            key[1] = MAX(shape->dims[axis], key[1]);
         survey->shapes[i].form = intern(&forms, key, sizeof key).id;
         key[1] = shape->rank < 0 ? 0 : shape->elements;
         survey->shapes[i].flat_form = intern(&forms, key, sizeof key).id;

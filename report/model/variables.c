@@ -180,10 +180,7 @@ static void see_death(struct search *search, struct surveyed_block *block)
     }
 }
 
-static int rising(const void *left, const void *right)
-{
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
+COMPARATOR(rising, uint64_t, COMPARE(*a, *b))
 
 /* Replicas on one device share their first blocks, which so never die. Their copies divide as the
  * originals do, and an optimizer updates its slots before the weights. */

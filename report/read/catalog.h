@@ -68,3 +68,14 @@ static inline uint32_t stack_caller(const struct catalog *catalog, uint32_t stac
 {
     return catalog->stacks.items[stack].caller;
 }
+
+/* Frames that differ only in the class of `self` are one line, and have equal keys. */
+struct line_key {
+    const char *file, *function;
+    uint64_t line;
+};
+
+static inline struct line_key line_key(const struct frame *frame)
+{
+    return (struct line_key){frame->file, frame->function, frame->line};
+}

@@ -75,10 +75,7 @@ bool paths_add_folder(path_list *paths, const char *folder, struct error *error)
     return paths->count > before || fail(error, "%s: the folder holds no trace", folder);
 }
 
-static int by_name(const void *left, const void *right)
-{
-    return strverscmp(*(char *const *)left, *(char *const *)right);
-}
+COMPARATOR(by_name, char *, strverscmp(*a, *b))
 
 /* Also drops those that `files` has seen before. */
 static void drop_repeats(path_list *paths, struct intern_table *files)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "report/base/size.h"
 #include "report/read/trace/trace.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -113,7 +114,7 @@ static bool belongs(const struct job *job, const struct launch *launch)
     if (launch->has_ranks && job->ranks.count) {
         if (!ranks_fit(job, launch) || ran_with_replaced(job, launch))
             return false;
-        time = time > LONGEST_WAIT ? time - LONGEST_WAIT : 0;
+        time = less_or_zero(time, LONGEST_WAIT);
     }
     ARRAY_FOREACH (file, &launch->files)
         if (worked_until(file, time))
@@ -123,8 +124,7 @@ static bool belongs(const struct job *job, const struct launch *launch)
 
 static void take_in(struct job *job, const struct launch *launch)
 {
-    if (launch->first_start < job->start)
-        job->start = launch->first_start;
+    job->start = MIN(job->start, launch->first_start);
     job->world_size = job->world_size ?: launch->world_size;
     ARRAY_FOREACH (file, &launch->files) {
         if (file->header.rank < 0)
@@ -152,13 +152,9 @@ static void add_file(struct launch *launch, const struct file *file)
     *ARRAY_PUSH(&launch->files) = *file;
 }
 
-static int newest_first(const void *left, const void *right)
-{
-    const struct launch *a = left;
-    const struct launch *b = right;
-    return COMPARE(b->last_start, a->last_start)
-               ?: COMPARE(a->files.items[0].position, b->files.items[0].position);
-}
+COMPARATOR(newest_first, struct launch,
+           COMPARE(b->last_start, a->last_start)
+               ?: COMPARE(a->files.items[0].position, b->files.items[0].position))
 
 bool *find_latest_job(char *const *paths, size_t count)
 {

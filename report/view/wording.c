@@ -10,7 +10,7 @@ struct phrase phrase_line(const struct code_line *line)
     /* Of a path too long for the phrase, the end says most. */
     size_t length = strlen(line->short_file);
     size_t room = sizeof phrase.text - sizeof ":4294967295";
-    const char *file = line->short_file + (length > room ? length - room : 0);
+    const char *file = line->short_file + (less_or_zero(length, room));
     if (line->line)
         snprintf(phrase.text, sizeof phrase.text, "%s:%" PRIu32, file, line->line);
     else if (line->function[0])

@@ -1,8 +1,6 @@
 #include "tools/launcher/launcher.h"
 
 #include "report/cli/estimate.h"
-#include "tools/launcher/doctor/doctor.h"
-#include "tools/launcher/fit/fit.h"
 #include "tools/launcher/run.h"
 
 static const struct command *const commands[] = {&run_command, &fit_command, &estimate_command,

@@ -3,4 +3,6 @@
 
 #include "report/cli/command.h"
 
-extern const struct command launcher_command;
+extern const struct command launcher_command, fit_command, doctor_command;
+
+int fit_main(int argc, char **argv);

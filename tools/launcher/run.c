@@ -49,16 +49,15 @@ static const char *gpu_choice(size_t index)
     return index < gpu_profile_count ? gpu_profiles[index].name : NULL;
 }
 
-static bool read_gpu(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_gpu)
 {
     AUTO_FREE char *names = flag_choices(flag, ", ");
     return (*(const struct gpu_profile **)field = gpu_profile_find(text)) ||
            fail(error, "unknown GPU '%.100s'. The GPUs are: %s", text, names);
 }
 
-static bool read_memory(const struct flag *flag, const char *text, void *field, struct error *error)
+static FLAG_READER(read_memory)
 {
-    (void)flag;
     const uint64_t *bytes = field;
     if (!size_parse(text, field, error))
         return false;

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "report/base/memory.h"
+#include "report/cli/progress_bar.h"
 #include "tools/launcher/run.h"
 
 #define OUTPUT_NAME "output"
@@ -79,8 +80,8 @@ static void wait_a_slice(struct trial *trial)
 
 bool trial_wait(struct trial *trial, double seconds)
 {
-    double deadline = trial_clock() + seconds;
-    while (trial->is_running && !interruption && trial_clock() < deadline)
+    double deadline = monotonic_seconds() + seconds;
+    while (trial->is_running && !interruption && monotonic_seconds() < deadline)
         wait_a_slice(trial);
     return !trial->is_running;
 }
@@ -174,11 +175,4 @@ void trial_honour_interruption(void)
         return;
     signal(interruption, SIG_DFL);
     raise(interruption);
-}
-
-double trial_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

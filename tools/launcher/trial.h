@@ -35,5 +35,3 @@ void trial_relay_warnings(const struct trial *trial);
 int trial_interruption(void);
 /* Ends this process by that signal, if there was one. */
 void trial_honour_interruption(void);
-/* Seconds on a clock that never falls. */
-double trial_clock(void);

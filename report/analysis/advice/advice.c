@@ -11,7 +11,7 @@
 #define LEAST_SAVING 50 /* one part in this many of the peak */
 
 struct adviser {
-    const struct device_report *device;
+    struct device_report *device;
     struct plan plan;
     struct advice_report *report;
 };
@@ -21,8 +21,12 @@ static void offer(struct adviser *adviser, const char *kind, char *title, char *
                   const char *cost)
 {
     uint64_t peak = plan_peak(&adviser->plan), now = adviser->report->peak;
-    *ARRAY_PUSH(&adviser->report->remedies) =
-        (struct remedy){kind, peak, peak < now - now / LEAST_SAVING, title, change, cost};
+    *ARRAY_PUSH(&adviser->report->remedies) = (struct remedy){kind,
+                                                              peak,
+                                                              peak < now - now / LEAST_SAVING,
+                                                              own(adviser->device, title),
+                                                              own(adviser->device, change),
+                                                              cost};
 }
 
 static char *worded(const struct adviser *adviser, enum cure cure, const char *detail)
@@ -113,27 +117,18 @@ static void offer_sharding(struct adviser *adviser)
           "Each GPU runs this batch, and gathers the weights twice a step.");
 }
 
-static int by_peak(const void *left, const void *right)
-{
-    const struct remedy *a = left, *b = right;
-    return COMPARE(a->peak, b->peak) ?: strcmp(a->kind, b->kind);
-}
-
-static void *start(struct device_report *device)
-{
-    return device->info->framework->has_advice ? device : NULL;
-}
+COMPARATOR(by_peak, struct remedy, COMPARE(a->peak, b->peak) ?: strcmp(a->kind, b->kind))
 
 static void finish(void *state, struct device_report *device)
 {
-    (void)state;
+
     const struct theory_report *theory = device->theory;
     struct adviser adviser = {.device = device};
     plan_init(&adviser.plan, theory);
-    if (theory->traits.trains && adviser.plan.passes.count) {
+    if (device->info->framework->has_advice && theory->traits.trains && adviser.plan.passes.count) {
         ARRAY_FOREACH (block, &theory->sample.blocks)
             plan_keep(&adviser.plan, block, 1);
-        device->advice = adviser.report = xcalloc(1, sizeof *adviser.report);
+        device->advice = adviser.report = state;
         adviser.report->step = theory->sample.step;
         adviser.report->peak = plan_peak(&adviser.plan);
         adviser.report->partial = !theory->sample.whole;
@@ -143,20 +138,9 @@ static void finish(void *state, struct device_report *device)
         offer_optimizer(&adviser);
         offer_sharding(&adviser);
         ARRAY_SORT(&adviser.report->remedies, by_peak);
+        own(device, adviser.report->remedies.items);
     }
     plan_deinit(&adviser.plan);
 }
 
-static void release(struct device_report *device)
-{
-    if (!device->advice)
-        return;
-    ARRAY_FOREACH (remedy, &device->advice->remedies) {
-        free(remedy->title);
-        free(remedy->change);
-    }
-    ARRAY_FREE(&device->advice->remedies);
-    free(device->advice);
-}
-
-const struct analysis advice_analysis = {start, NULL, finish, release};
+const struct analysis advice_analysis = {sizeof(struct advice_report), NULL, NULL, finish, NULL};

@@ -64,17 +64,16 @@ static void count_segment(struct account *account, const struct map_segment *seg
         else
             blame_stack(&blames[block->part], segment->range.tag, block->bytes);
         piece = block->part == PART_EMPTY || block->part == PART_PINNED ? piece + block->bytes : 0;
-        if (piece > account->largest_free)
-            account->largest_free = piece;
+        account->largest_free = MAX(account->largest_free, piece);
     }
 }
 
 struct account account_of(const struct device_report *device, struct memory_map map,
-                          struct level_mark when, uint32_t stream)
+                          const struct occasion *when)
 {
-    struct account account = {.reached = true, .stream = stream, .map = map};
+    struct account account = {.reached = true, .stream = when->stream, .map = map};
     account.mark = (struct level_mark){
-        .event = when.event, .time_ns = when.time_ns, .step = when.step, .phase = when.phase};
+        .event = when->event, .time_ns = when->time_ns, .step = when->step, .phase = when->phase};
     struct blame blames[PART_COUNT] = {0};
     ARRAY_FOREACH (segment, &account.map.segments)
         count_segment(&account, segment, blames);

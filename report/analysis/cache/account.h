@@ -20,9 +20,15 @@ struct account {
     struct memory_map map;
 };
 
-/* Takes over the map. Of `when`, the event, time, step and phase are used. */
+struct occasion {
+    uint64_t event, time_ns;
+    uint32_t step, stream; /* the one at work */
+    enum phase phase;
+};
+
+/* Takes over the map. */
 struct account account_of(const struct device_report *device, struct memory_map map,
-                          struct level_mark when, uint32_t stream);
+                          const struct occasion *when);
 void account_deinit(struct account *account);
 
 /* Bytes laid at the door of blocks or segments. All zeros is empty. */

@@ -6,13 +6,6 @@ enum {
     AT_LAST_FAILURE
 };
 
-/* When a bookmark was set. */
-struct place_in_run {
-    uint64_t event, time_ns;
-    uint32_t step, stream;
-    enum phase phase;
-};
-
 struct cache_walk {
     struct device_report *device;
     struct cache_report *report;
@@ -20,12 +13,12 @@ struct cache_walk {
     struct transcriber transcriber;
 
     struct recent_steps recent;
-    struct place_in_run places[BOOKMARKS];
+    struct occasion places[BOOKMARKS];
     uint64_t peak_reserved, peak_held;
 
     /* The last step's work seems over, and the frees that follow it still belong to it. */
     bool closing;
-    struct place_in_run latest;
+    struct occasion latest;
     uint32_t first_late_step; /* earlier ones cannot be the last whole one */
     struct account before_last_step;
 
@@ -33,11 +26,11 @@ struct cache_walk {
     struct aftermath aftermath;
 };
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
-    struct cache_walk *walk = xcalloc(1, sizeof *walk);
+    struct cache_walk *walk = state;
     walk->device = device;
-    walk->report = xcalloc(1, sizeof *walk->report);
+    walk->report = own(device, xcalloc(1, sizeof *walk->report));
     walk->report->symptoms.device = device;
     walk->recent.origins = device->origins;
     walk->layout.ignores_segments = !device->info->framework->name;
@@ -46,18 +39,18 @@ static void *start(struct device_report *device)
     transcriber_init(&walk->transcriber, &walk->layout, device->catalog, device->info);
     if (!device->info->framework->has_replay)
         walk->transcriber.requests.why_not = "it does not use PyTorch's caching allocator";
-    return walk;
+    return true;
 }
 
-static struct place_in_run place_of_event(const struct cache_walk *walk, const struct event *event,
-                                          uint64_t index)
+static struct occasion place_of_event(const struct cache_walk *walk, const struct event *event,
+                                      uint64_t index)
 {
     uint32_t stream =
         event->kind == EVENT_OUT_OF_MEMORY ? event->stream : walk->report->symptoms.busiest_stream;
-    return (struct place_in_run){index, event->time_ns, event->step, stream, event->phase};
+    return (struct occasion){index, event->time_ns, event->step, stream, event->phase};
 }
 
-static void set_bookmark(struct cache_walk *walk, int bookmark, struct place_in_run place)
+static void set_bookmark(struct cache_walk *walk, int bookmark, struct occasion place)
 {
     layout_bookmark(&walk->layout, bookmark);
     walk->places[bookmark] = place;
@@ -67,17 +60,13 @@ static struct account account_at(struct cache_walk *walk, int bookmark)
 {
     if (!walk->layout.bookmarks[bookmark].clock)
         return (struct account){0};
-    const struct place_in_run *place = &walk->places[bookmark];
-    struct level_mark when = {.event = place->event,
-                              .time_ns = place->time_ns,
-                              .step = place->step,
-                              .phase = place->phase};
+    const struct occasion *place = &walk->places[bookmark];
+
     struct map_context context = {
         .catalog = walk->device->catalog,
         .stream = place->stream,
         .large_page = requests_settings(&walk->transcriber.requests)->large_segment};
-    return account_of(walk->device, memory_map_of(&walk->layout, bookmark, context), when,
-                      place->stream);
+    return account_of(walk->device, memory_map_of(&walk->layout, bookmark, context), place);
 }
 
 static void see_failure(struct cache_walk *walk, const struct event *event, uint64_t index)
@@ -181,7 +170,7 @@ static void finish_failures(struct cache_walk *walk)
         failure_judge(failure, walk->device);
     if (last->fatal)
         report->fatal = last;
-    report->failure_advice = failure_advice(last, walk->device);
+    report->failure_advice = own(walk->device, failure_advice(last, walk->device));
 }
 
 static void finish(void *state, struct device_report *device)
@@ -209,7 +198,6 @@ static void finish(void *state, struct device_report *device)
     report->worst = report->fatal ? &report->fatal->account : &report->at_peak;
     gaps_find(device);
     transcriber_deinit(&walk->transcriber);
-    free(walk);
 }
 
 static void release(struct device_report *device)
@@ -222,8 +210,6 @@ static void release(struct device_report *device)
     ARRAY_FREE(&report->failures);
     what_if_deinit(&report->what_if);
     symptoms_deinit(&report->symptoms);
-    free(report->failure_advice);
-    free(report);
 }
 
-const struct analysis cache_analysis = {start, consume, finish, release};
+const struct analysis cache_analysis = {sizeof(struct cache_walk), start, consume, finish, release};

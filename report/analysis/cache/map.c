@@ -23,11 +23,7 @@ const char *part_name(enum part part)
     return names[part];
 }
 
-static int by_address(const void *left, const void *right)
-{
-    return COMPARE(((const struct map_block *)left)->address,
-                   ((const struct map_block *)right)->address);
-}
+COMPARATOR(by_address, struct map_block, COMPARE(a->address, b->address))
 
 static void gather(struct mapper *mapper, const struct held_blocks *blocks, uint64_t clock)
 {

@@ -75,7 +75,7 @@ static struct rest_of_step extrapolate(const struct step_profile *model, size_t 
         return (struct rest_of_step){0};
     uint64_t held = model->points.items[at].held, most = held;
     for (size_t i = at; i < model->points.count; i++)
-        most = model->points.items[i].held > most ? model->points.items[i].held : most;
+        most = MAX(model->points.items[i].held, most);
     uint64_t model_risen = held - floor_of(model, at + 1, held);
     double scale = model_risen && risen > model_risen ? (double)risen / (double)model_risen : 1;
     double bytes = scale * (double)(most - held);

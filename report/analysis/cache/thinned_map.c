@@ -8,18 +8,10 @@ static uint64_t size_of(const struct map_segment *segment)
     return segment->range.end - segment->range.start;
 }
 
-static int by_size(const void *left, const void *right)
-{
-    const struct map_segment *a = ((const struct thinned_segment *)left)->segment;
-    const struct map_segment *b = ((const struct thinned_segment *)right)->segment;
-    return COMPARE(size_of(b), size_of(a)) ?: COMPARE(a, b);
-}
+COMPARATOR(by_size, struct thinned_segment,
+           COMPARE(size_of(b->segment), size_of(a->segment)) ?: COMPARE(a->segment, b->segment))
 
-static int by_address(const void *left, const void *right)
-{
-    return COMPARE(((const struct thinned_segment *)left)->segment,
-                   ((const struct thinned_segment *)right)->segment);
-}
+COMPARATOR(by_address, struct thinned_segment, COMPARE(a->segment, b->segment))
 
 /* Within each stretch of `grain` bytes, the small blocks of one part become one piece. */
 static void add_pieces(struct thinned_map *thinned, const struct map_block *blocks, size_t count,

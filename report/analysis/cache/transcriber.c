@@ -176,9 +176,8 @@ void transcriber_settle(struct transcriber *self, const struct event *event)
 static void put_outside(struct transcriber *self, bool by_library)
 {
     uint64_t bytes = device_ledger_outside(&self->ledger);
-    self->outside = bytes < LARGEST_REQUEST ? bytes : LARGEST_REQUEST;
-    if (self->outside > self->requests.most_outside)
-        self->requests.most_outside = self->outside;
+    self->outside = MIN(bytes, LARGEST_REQUEST);
+    self->requests.most_outside = MAX(self->requests.most_outside, self->outside);
     put(self, (struct request){.kind = REQUEST_OUTSIDE,
                                .size = self->outside + self->withheld,
                                .name = by_library});
@@ -198,8 +197,7 @@ static void see_free_memory(struct transcriber *self)
 static void see_segment(struct transcriber *self, const struct event *event)
 {
 
-    if (self->ledger.reserved > self->requests.most_reserved)
-        self->requests.most_reserved = self->ledger.reserved;
+    self->requests.most_reserved = MAX(self->requests.most_reserved, self->ledger.reserved);
     uint64_t left = less_or_zero(self->requests.device_bytes, self->ledger.reserved);
     if (self->outside + self->withheld > left) {
         self->withheld = less_or_zero(left, self->outside);
@@ -332,10 +330,8 @@ void transcriber_after(struct transcriber *self, const struct event *event, uint
         request.address = event->address;
         request.arena = arena_of(self, event->stream, event->pool);
         self->requests.allocations += !(event->flags & EVENT_RESTORED);
-        if (request.size > self->requests.largest_request)
-            self->requests.largest_request = request.size;
-        if (self->layout->held > self->requests.most_held)
-            self->requests.most_held = self->layout->held;
+        self->requests.largest_request = MAX(self->requests.largest_request, request.size);
+        self->requests.most_held = MAX(self->requests.most_held, self->layout->held);
     }
     self->last_time_ns = event->time_ns;
     if (!self->requests.why_not)

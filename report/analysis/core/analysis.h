@@ -35,19 +35,27 @@ struct device_report {
     struct cache_report *cache;
     struct theory_report *theory;
     struct advice_report *advice;
-    struct summary *summary;
 
+    ARRAY(void *) owned;            /* see own() */
     ARRAY(struct finding) findings; /* the most bytes first */
     const struct finding *culprit;  /* the one behind the failure that ended the run, or NULL */
 };
 
-/* All analyses share one walk over the events. `consume` and `release` may be NULL. */
+/* All analyses share one walk over the events. Any function but `finish` may be NULL. */
 struct analysis {
-    /* The model is ready. Returns the analysis's working state, or NULL to sit this device out. */
-    void *(*start)(struct device_report *device);
+    size_t
+        state_size; /* it starts as zeros and lasts as long as the report, so may hold the result */
+    /* The model is ready. Returns false to sit this device out. */
+    bool (*start)(void *state, struct device_report *device);
     event_consumer *consume;
-    /* Stores the result in `device` and frees the state. Those listed earlier have finished. */
+    /* Stores the result in `device`. Those listed earlier have finished. */
     void (*finish)(void *state, struct device_report *device);
-    /* Frees the result, if there is one. */
+    /* Frees what own() was not given of a result. */
     void (*release)(struct device_report *device);
 };
+
+/* Has heap memory freed with the report. */
+static inline void *own(struct device_report *device, void *memory)
+{
+    return *ARRAY_PUSH(&device->owned) = memory;
+}

@@ -37,11 +37,6 @@ const char *memory_kind_name(enum memory_kind kind)
     return names[kind];
 }
 
-static void keep_highest(uint64_t *highest, uint64_t bytes)
-{
-    *highest = bytes > *highest ? bytes : *highest;
-}
-
 static size_t owner_index(struct walk *walk, struct taker taker, bool is_allocator)
 {
     struct device_memory *memory = walk->memory;
@@ -54,17 +49,17 @@ static size_t owner_index(struct walk *walk, struct taker taker, bool is_allocat
     return memory->owners.count - 1;
 }
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
     if (device->source->run.is_snapshot)
-        return NULL;
-    struct walk *walk = xcalloc(1, sizeof *walk);
+        return false;
+    struct walk *walk = state;
     walk->device = device;
-    walk->memory = xcalloc(1, sizeof *walk->memory);
+    walk->memory = own(device, xcalloc(1, sizeof *walk->memory));
     walk->ledger = device_ledger_of(device->info);
     if (device->info->framework->name)
         owner_index(walk, taker_named(device->info->framework->name), true);
-    return walk;
+    return true;
 }
 
 static void take_moment(struct walk *walk, bool at_failure)
@@ -76,7 +71,8 @@ static void take_moment(struct walk *walk, bool at_failure)
     memory->parts = walk->ledger.parts;
     for (size_t i = 0; i < memory->owners.count; i++) {
         memory->owners.items[i].bytes = walk->tallies.items[i].live;
-        keep_highest(&memory->owners.items[i].peak, walk->tallies.items[i].live);
+        memory->owners.items[i].peak =
+            MAX(memory->owners.items[i].peak, walk->tallies.items[i].live);
     }
     walk->has_moment = true;
     walk->moment_is_now = !at_failure;
@@ -96,7 +92,7 @@ static void set_live(struct walk *walk, size_t index, uint64_t live)
 {
     walk->tallies.items[index].live = live;
     if (walk->in_window)
-        keep_highest(&walk->memory->owners.items[index].peak, live);
+        walk->memory->owners.items[index].peak = MAX(walk->memory->owners.items[index].peak, live);
     holdings_changed(walk);
 }
 
@@ -113,7 +109,7 @@ static void count_kind(struct walk *walk, enum memory_kind kind, const struct ev
     if (!walk->in_window || !is_taken)
         return;
     usage->allocations += !(event->flags & EVENT_RESTORED);
-    keep_highest(&usage->peak, usage->at_end);
+    usage->peak = MAX(usage->peak, usage->at_end);
     if (event->bytes > walk->largest[kind].bytes) {
         walk->largest[kind].bytes = event->bytes;
         walk->largest[kind].stack = event->stack;
@@ -127,7 +123,7 @@ static void count_allocation(struct walk *walk, size_t index, const struct event
     struct owner *owner = &walk->memory->owners.items[index];
     struct tally *tally = &walk->tallies.items[index];
     owner->allocations += walk->in_window && !(event->flags & EVENT_RESTORED);
-    keep_highest(&owner->largest_allocation, event->bytes);
+    owner->largest_allocation = MAX(owner->largest_allocation, event->bytes);
     const struct origins *origins = walk->device->origins;
     int order = COMPARE(origin_of(origins, event->stack)->user != 0,
                         origin_of(origins, owner->stack)->user != 0);
@@ -148,7 +144,7 @@ static void on_library_memory(struct walk *walk, const struct event *event, bool
             owner_index(walk, taker_of(walk->device->catalog, event->stack), false) + 1;
     size_t index = stack->owner_plus_one - 1;
     stack->live = after(stack->live, event, is_taken);
-    keep_highest(&stack->peak, stack->live);
+    stack->peak = MAX(stack->peak, stack->live);
     if (is_taken)
         count_allocation(walk, index, event, stack->peak);
     set_live(walk, index, after(walk->tallies.items[index].live, event, is_taken));
@@ -226,12 +222,8 @@ static void consume(void *state, const struct event *events, size_t count, uint6
     }
 }
 
-static int by_bytes(const void *left, const void *right)
-{
-    const struct owner *a = left, *b = right;
-    return COMPARE(b->bytes, a->bytes)
-               ?: COMPARE(b->peak, a->peak) ?: strcmp(a->taker.name, b->taker.name);
-}
+COMPARATOR(by_bytes, struct owner, COMPARE(b->bytes, a->bytes)
+               ?: COMPARE(b->peak, a->peak) ?: strcmp(a->taker.name, b->taker.name))
 
 static void finish(void *state, struct device_report *device)
 {
@@ -252,16 +244,9 @@ static void finish(void *state, struct device_report *device)
     memory->outside = memory->parts.context;
     ARRAY_FOREACH (owner, &memory->owners)
         memory->outside += owner->is_allocator ? 0 : owner->bytes;
+    own(device, memory->owners.items);
     ARRAY_FREE(&walk->tallies);
     ARRAY_FREE(&walk->stacks);
-    free(walk);
 }
 
-static void release(struct device_report *device)
-{
-    if (device->memory)
-        ARRAY_FREE(&device->memory->owners);
-    free(device->memory);
-}
-
-const struct analysis device_memory_analysis = {start, consume, finish, release};
+const struct analysis device_memory_analysis = {sizeof(struct walk), start, consume, finish, NULL};

@@ -34,7 +34,7 @@ static void consume(void *state, const struct context *context, const struct eve
             walk->buckets += live_change(event);
             walk->stack = walk->stack ?: event->stack;
         }
-        uint64_t twice = walk->buckets < walk->gradients ? walk->buckets : walk->gradients;
+        uint64_t twice = MIN(walk->buckets, walk->gradients);
         if (twice > walk->most_twice && context->in_window)
             walk->most_twice = twice;
         peak_without_apply(&walk->without, context, event, twice);

@@ -39,14 +39,14 @@ static bool applies(const struct row *row, const struct device_report *device)
                     [NEEDS_STEPS] = framework->has_steps}[row->need];
 }
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
-    struct findings_walk *walk = xcalloc(1, sizeof *walk);
+    struct findings_walk *walk = state;
     context_init(&walk->context, device);
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].detector->start && applies(&rows[i], device))
             walk->states[i] = rows[i].detector->start(&walk->context);
-    return walk;
+    return true;
 }
 
 static void feed_detectors(void *state, const struct context *context, const struct event *events,
@@ -64,12 +64,7 @@ static void consume(void *state, const struct event *events, size_t count, uint6
     context_feed(&walk->context, events, count, first_index, feed_detectors, walk);
 }
 
-static int by_bytes_at_stake(const void *left, const void *right)
-{
-    const struct finding *a = left;
-    const struct finding *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack);
-}
+COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack))
 
 /* Where the tensors filled the GPU: the largest finding that can, if it is worth the request. */
 static const struct finding *find_culprit(const struct device_report *device)
@@ -84,7 +79,7 @@ static const struct finding *find_culprit(const struct device_report *device)
 
 static void finish(void *state, struct device_report *device)
 {
-    AUTO_FREE struct findings_walk *walk = state;
+    struct findings_walk *walk = state;
     context_conclude(&walk->context);
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         walk->context.kind = &rows[i].kind;
@@ -92,17 +87,14 @@ static void finish(void *state, struct device_report *device)
             rows[i].detector->finish(walk->states[i], &walk->context);
     }
     ARRAY_SORT(&device->findings, by_bytes_at_stake);
+    own(device, device->findings.items);
+    ARRAY_FOREACH (finding, &device->findings) {
+        own(device, finding->summary);
+        own(device, finding->advice);
+        own(device, finding->paste);
+    }
     device->culprit = find_culprit(device);
 }
 
-static void release(struct device_report *device)
-{
-    ARRAY_FOREACH (finding, &device->findings) {
-        free(finding->summary);
-        free(finding->advice);
-        free(finding->paste);
-    }
-    ARRAY_FREE(&device->findings);
-}
-
-const struct analysis findings_analysis = {start, consume, finish, release};
+const struct analysis findings_analysis = {sizeof(struct findings_walk), start, consume, finish,
+                                           NULL};

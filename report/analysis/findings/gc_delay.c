@@ -67,7 +67,7 @@ static void see_garbage(struct garbage_walk *walk, const struct context *context
     if (is_late) {
         walk->current.late_bytes += event->bytes;
         stack->late_bytes += event->bytes;
-        walk->current.oldest = age > walk->current.oldest ? age : walk->current.oldest;
+        walk->current.oldest = MAX(age, walk->current.oldest);
     }
 }
 

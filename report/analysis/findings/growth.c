@@ -25,10 +25,8 @@ static void measure(struct pace *pace, struct visit visit, uint64_t bytes)
     }
     if (!pace->fewest_visits || visits < pace->fewest_visits)
         pace->fewest_visits = visits;
-    if (visits > pace->most_visits)
-        pace->most_visits = visits;
-    if (steps > pace->most_steps)
-        pace->most_steps = steps;
+    pace->most_visits = MAX(pace->most_visits, visits);
+    pace->most_steps = MAX(pace->most_steps, steps);
 }
 
 void pace_add_rise(struct pace *pace, struct visit visit, uint64_t bytes)

@@ -93,17 +93,9 @@ static void absorb(struct leak *leak, const struct growth *sum)
     leak->sum.tensors += sum->tensors;
 }
 
-static int by_bytes(const void *left, const void *right)
-{
-    const struct growth *a = left;
-    const struct growth *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->stack, b->stack);
-}
+COMPARATOR(by_bytes, struct growth, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->stack, b->stack))
 
-static int by_total(const void *left, const void *right)
-{
-    return by_bytes(&((const struct leak *)left)->sum, &((const struct leak *)right)->sum);
-}
+COMPARATOR(by_total, struct leak, by_bytes(&a->sum, &b->sum))
 
 static leak_list join_by_source(growth_list *growths, const struct context *context)
 {

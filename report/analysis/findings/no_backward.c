@@ -76,7 +76,7 @@ static void merge(struct suspicion *into, const struct suspicion *more)
 {
     into->passes += more->passes;
     into->outlived |= more->outlived;
-    into->blocks = more->blocks > into->blocks ? more->blocks : into->blocks;
+    into->blocks = MAX(more->blocks, into->blocks);
     if (more->bytes > into->bytes) {
         into->bytes = more->bytes;
         into->stack = more->stack;
@@ -94,8 +94,8 @@ static void settle(struct graph_walk *walk, struct caller *caller, bool unused)
 
 static struct tally less(struct tally whole, struct tally part)
 {
-    return (struct tally){whole.bytes > part.bytes ? whole.bytes - part.bytes : 0,
-                          whole.blocks > part.blocks ? whole.blocks - part.blocks : 0};
+    return (struct tally){less_or_zero(whole.bytes, part.bytes),
+                          less_or_zero(whole.blocks, part.blocks)};
 }
 
 static void end_pass(struct graph_walk *walk, const struct context *context, bool returned)

@@ -65,13 +65,13 @@ static struct growth describe(const struct pile *pile, const struct history *his
     /* No later visit has counted what the last one added. */
     if (history->visits + 1 - climb->pace.last.number >= climb->pace.fewest_visits) {
         bool kept_all = pile->made == climb->top.blocks - climb->below_top.blocks;
-        uint64_t rise = bytes > climb->below_top.bytes ? bytes - climb->below_top.bytes : 0;
+        uint64_t rise = less_or_zero(bytes, climb->below_top.bytes);
         bool even = rise * climb->pace.visits == climb->pace.bytes * climb->pace.fewest_visits;
         bytes = kept_all || bytes + rise > pile->most_bytes ? pile->most_bytes : bytes + rise;
         growth.estimated = !kept_all && !even;
     }
     uint64_t before = bytes_before_climb(climb);
-    growth.bytes = bytes > before ? bytes - before : 0;
+    growth.bytes = less_or_zero(bytes, before);
     growth.tensors = climb->top.blocks - climb->below_top.blocks;
     growth.stack = climb->opening.stack;
     growth.shape = climb->opening.shape;
@@ -94,8 +94,7 @@ static void end_climb(const struct pile *pile, struct history *history)
         if (growth.bytes > history->best.bytes)
             history->best = growth;
     }
-    if (history->climb.top.blocks > history->ceiling)
-        history->ceiling = history->climb.top.blocks;
+    history->ceiling = MAX(history->ceiling, history->climb.top.blocks);
     history->climb = (struct climb){0};
 }
 
@@ -130,7 +129,7 @@ static __attribute__((noinline)) void visit(struct piles *piles, const struct co
     climb->opening = *event;
     climb->inferring = context->inferring;
     pace_add_rise(&climb->pace, (struct visit){index, history->visits, event->step, context->gaps},
-                  pile->bytes > climb->below_top.bytes ? pile->bytes - climb->below_top.bytes : 0);
+                  less_or_zero(pile->bytes, climb->below_top.bytes));
 }
 
 void piles_consume(struct piles *piles, const struct context *context, const struct event *events,
@@ -152,7 +151,7 @@ void piles_consume(struct piles *piles, const struct context *context, const str
             pile->blocks++;
             pile->bytes += event->bytes;
             pile->made++;
-            pile->most_bytes = pile->bytes > pile->most_bytes ? pile->bytes : pile->most_bytes;
+            pile->most_bytes = MAX(pile->bytes, pile->most_bytes);
             pile->saves |= event->verdict == VERDICT_SAVED;
         } else if (event->kind == EVENT_FREE) {
             pile->blocks--;

@@ -15,11 +15,7 @@ struct move {
 
 typedef ARRAY(struct move) move_list;
 
-static int in_order(const void *left, const void *right)
-{
-    const struct move *a = left, *b = right;
-    return COMPARE(a->tick, b->tick) ?: COMPARE(a->is_free, b->is_free) ?: COMPARE(a->storage, b->storage);
-}
+COMPARATOR(in_order, struct move, COMPARE(a->tick, b->tick) ?: COMPARE(a->is_free, b->is_free) ?: COMPARE(a->storage, b->storage))
 
 static move_list list_moves(const struct autograd *tape)
 {
@@ -59,7 +55,7 @@ uint64_t rounding_peak(const struct autograd *tape)
                 uint64_t bytes = (uint64_t)ceil(autograd_storage(tape, move->storage)->bytes);
                 *block = allocator_take(&allocator, 0, bytes);
                 live += *block ? allocator.blocks.items[*block].size : 0;
-                peak = live > peak ? live : peak;
+                peak = MAX(live, peak);
             }
         }
     }

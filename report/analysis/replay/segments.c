@@ -51,8 +51,7 @@ static bool reserve(struct allocator *allocator, uint64_t size)
     if (size > allocator_device_room(allocator) && !allocator->never_refused)
         return false;
     allocator->reserved += size;
-    if (allocator->reserved > allocator->peak_reserved)
-        allocator->peak_reserved = allocator->reserved;
+    allocator->peak_reserved = MAX(allocator->peak_reserved, allocator->reserved);
     return true;
 }
 

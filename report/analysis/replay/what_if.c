@@ -198,7 +198,7 @@ static bool gains(const struct prediction *prediction, const struct what_if *wha
     uint64_t real_peak = requests->most_reserved;
     if (with->stopped || without->stopped || with->flushes > without->flushes)
         return false;
-    uint64_t peak = without->peak_reserved < real_peak ? without->peak_reserved : real_peak;
+    uint64_t peak = MIN(without->peak_reserved, real_peak);
     uint64_t least = peak / GAIN_SHARE > LEAST_GAIN ? peak / GAIN_SHARE : LEAST_GAIN;
     return with->peak_reserved + least <= peak ||
            (without->flushes > 1 && with->flushes <= without->flushes / 2);
@@ -255,7 +255,7 @@ static const char *why_estimated(const struct what_if *what_if, const struct req
     if (what_if->check.stopped)
         return "the model differs from this run's allocator";
     if (what_if->recorded.outcome.stopped || (died && prediction_passes(&what_if->recorded)) ||
-        (replayed > real ? replayed - real : real - replayed) > real / NEAR_TIE_SHARE)
+        distance(replayed, real) > real / NEAR_TIE_SHARE)
         return "replay misjudges when this GPU is full";
     return NULL;
 }

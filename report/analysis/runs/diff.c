@@ -31,15 +31,10 @@ static void add_inner(struct site_change *site, enum side side, const struct dev
     add_holding(found, side, holding);
 }
 
-static int by_change(const void *left, const void *right)
-{
-    const struct site_change *a = left;
-    const struct site_change *b = right;
-    return COMPARE(distance(b->bytes[BEFORE], b->bytes[AFTER]),
+COMPARATOR(by_change, struct site_change, COMPARE(distance(b->bytes[BEFORE], b->bytes[AFTER]),
                    distance(a->bytes[BEFORE], a->bytes[AFTER]))
                ?: COMPARE(b->bytes[AFTER], a->bytes[AFTER])
-               ?: COMPARE(a->at[site_side(a)].line, b->at[site_side(b)].line);
-}
+               ?: COMPARE(a->at[site_side(a)].line, b->at[site_side(b)].line))
 
 static void choose_main_bucket(struct site_change *site)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/analysis/usage/usage.h"
+#include "report/base/size.h"
 
 enum side {
     BEFORE,
@@ -30,11 +31,6 @@ struct diff {
 /* Both reports must outlast the result. */
 struct diff diff_of(const struct device_report *before, const struct device_report *after);
 void diff_deinit(struct diff *diff);
-
-static inline uint64_t distance(uint64_t left, uint64_t right)
-{
-    return left > right ? left - right : right - left;
-}
 
 /* The side to name the line by: the later, where it has the line. */
 static inline enum side site_side(const struct site_change *site)

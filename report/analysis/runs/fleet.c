@@ -122,8 +122,7 @@ void fleet_add(struct fleet *fleet, struct report *report)
     }
     if (run->rank >= 0)
         *ARRAY_PUSH(&fleet->ranks) = run->rank;
-    if (run->world_size > fleet->world_size)
-        fleet->world_size = run->world_size;
+    fleet->world_size = MAX(fleet->world_size, run->world_size);
     fleet->incomplete |= !run->complete || run->cut;
     fleet->cut |= run->cut;
     fleet->running += run->running;

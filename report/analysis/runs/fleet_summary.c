@@ -3,39 +3,18 @@
 
 #include "report/analysis/runs/fleet.h"
 
-#define MEMBER(pointer) (*(const struct member *const *)(pointer))
-
 /* A rank of -1 turns into the largest number, and so comes last. */
-static int by_rank(const void *left, const void *right)
-{
-    const struct member *a = MEMBER(left);
-    const struct member *b = MEMBER(right);
-    return COMPARE((unsigned)a->rank, (unsigned)b->rank) ?: COMPARE(a, b);
-}
+COMPARATOR(by_rank, const struct member *,
+           COMPARE((unsigned)(*a)->rank, (unsigned)(*b)->rank) ?: COMPARE(*a, *b))
 
-static int by_gpu(const void *left, const void *right)
-{
-    const struct member *a = MEMBER(left);
-    const struct member *b = MEMBER(right);
-    return strcmp(a->host, b->host) ?: strcmp(a->uuid, b->uuid) ?: by_rank(left, right);
-}
+COMPARATOR(by_gpu, const struct member *, strcmp((*a)->host, (*b)->host) ?: strcmp((*a)->uuid, (*b)->uuid) ?: by_rank(left, right))
 
-static int by_allocated(const void *left, const void *right)
-{
-    return COMPARE(MEMBER(left)->allocated, MEMBER(right)->allocated) ?: by_rank(right, left);
-}
+COMPARATOR(by_allocated, const struct member *,
+           COMPARE((*a)->allocated, (*b)->allocated) ?: by_rank(right, left))
 
-static int by_number(const void *left, const void *right)
-{
-    return COMPARE(*(const int *)left, *(const int *)right);
-}
+COMPARATOR(by_number, int, COMPARE(*a, *b))
 
-static int by_bytes(const void *left, const void *right)
-{
-    const struct common_finding *a = left;
-    const struct common_finding *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->line, b->line);
-}
+COMPARATOR(by_bytes, struct common_finding, COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->line, b->line))
 
 static void add_ranks(rank_ranges *ranges, int first, int last)
 {

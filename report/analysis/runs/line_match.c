@@ -41,10 +41,7 @@ void program_init(struct program *program, const struct device_report *device)
     *program = (struct program){.line_of_stack = xcalloc(catalog->stacks.count, sizeof(uint32_t))};
     for (uint32_t stack = 0; stack < catalog->stacks.count; stack++) {
         const struct frame *frame = call_site_of(device->origins, stack).line;
-        const struct {
-            const char *file, *function;
-            uint64_t line;
-        } key = {frame->file, frame->function, frame->line};
+        struct line_key key = line_key(frame);
         struct interned id = intern(&ids, &key, sizeof key);
         struct program_line *line = ARRAY_AT(&program->lines, id.id);
         if (id.is_new)
@@ -110,13 +107,7 @@ static int by_function(const struct program_line *a, const struct program_line *
     return strcmp(a->file, b->file) ?: strcmp(a->code.function, b->code.function);
 }
 
-static int by_place(const void *left, const void *right)
-{
-    const struct program_line *a = *(struct program_line *const *)left;
-    const struct program_line *b = *(struct program_line *const *)right;
-    return by_function(a, b) ?: strcmp(a->code.file, b->code.file)
-                                 ?: COMPARE(a->code.line, b->code.line);
-}
+COMPARATOR(by_place, struct program_line *, by_function(*a, *b) ?: strcmp((*a)->code.file, (*b)->code.file) ?: COMPARE((*a)->code.line, (*b)->code.line))
 
 /* Files that only one run has are put together, since one may be a copy of another. */
 static line_list lines_by_place(struct program *program, const struct program *other)

@@ -152,11 +152,7 @@ static bool is_better_layer(const struct candidate *inner, const struct candidat
            inner->work_bytes >= best->work_bytes - best->work_bytes / (seldom ? 2 : 10);
 }
 
-static int by_work(const void *left, const void *right)
-{
-    const struct candidate *a = left, *b = right;
-    return COMPARE(b->work_bytes, a->work_bytes) ?: COMPARE(a->depth, b->depth) ?: strcmp(a->class_name, b->class_name);
-}
+COMPARATOR(by_work, struct candidate, COMPARE(b->work_bytes, a->work_bytes) ?: COMPARE(a->depth, b->depth) ?: strcmp(a->class_name, b->class_name))
 
 struct layers layers_find(const struct sample *sample, bool recomputed)
 {

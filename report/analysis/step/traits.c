@@ -26,10 +26,10 @@ struct extent extent_of(const struct shape *shape)
 {
     if (shape->rank < 1)
         return EXTENT(dtype_size(shape->dtype) ? shape->requested / dtype_size(shape->dtype) : 0);
-    int merged = shape->rank > EXTENT_MAX_RANK ? shape->rank - EXTENT_MAX_RANK : 0;
+    int merged = less_or_zero(shape->rank, EXTENT_MAX_RANK);
     struct extent extent = {shape->rank - merged, {1, 1, 1, 1}};
     for (int i = 0; i < shape->rank; i++)
-        extent.dims[i > merged ? i - merged : 0] *= shape->dims[i];
+        extent.dims[less_or_zero(i, merged)] *= shape->dims[i];
     return extent;
 }
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/analysis/step/traits.h"
+#include "report/base/size.h"
 
 typedef ARRAY(const struct sample_block *) block_list;
 
@@ -101,8 +102,7 @@ void comparison_init(struct layer_comparison *comparison, const struct sample *s
                                    expected->made_by, expected->saved_by, expected->term,
                                    expected->dtype, expected->extent, 1, expected->bytes, false});
     }
-    uint64_t measured = comparison->measured, textbook = estimate->textbook_layer;
-    comparison->difference = measured > textbook ? measured - textbook : textbook - measured;
+    comparison->difference = distance(comparison->measured, estimate->textbook_layer);
 }
 
 void comparison_deinit(struct layer_comparison *comparison)

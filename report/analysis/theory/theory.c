@@ -7,17 +7,6 @@
 #include "report/analysis/formula/state.h"
 #include "report/analysis/theory/description.h"
 
-bool theory_of_bucket(const struct theory_report *theory, enum bucket bucket, uint64_t *bytes)
-{
-    *bytes = theory->buckets[bucket];
-    return theory->known[bucket];
-}
-
-const char *theory_caption(const struct theory_report *theory)
-{
-    return theory->caption;
-}
-
 static void state_bucket(struct theory_report *theory, enum bucket bucket, double bytes)
 {
     theory->known[bucket] = true;
@@ -161,11 +150,11 @@ static void derive_from_request(struct theory_report *theory, const struct devic
         mismatch(theory));
 }
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
-    struct theory_report *theory = xcalloc(1, sizeof *theory);
+    struct theory_report *theory = state;
     sample_init(&theory->sample, device);
-    return theory;
+    return true;
 }
 
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
@@ -190,8 +179,7 @@ static void finish(void *state, struct device_report *device)
 static void release(struct device_report *device)
 {
     struct theory_report *theory = device->theory;
-    if (!theory)
-        return;
+
     if (theory->has_estimate)
         estimate_deinit(&theory->estimate);
     comparison_deinit(&theory->layer);
@@ -199,7 +187,7 @@ static void release(struct device_report *device)
     traits_deinit(&theory->traits);
     sample_deinit(&theory->sample);
     free(theory->caption);
-    free(theory);
 }
 
-const struct analysis theory_analysis = {start, consume, finish, release};
+const struct analysis theory_analysis = {sizeof(struct theory_report), start, consume, finish,
+                                         release};

@@ -22,7 +22,3 @@ struct theory_report {
 };
 
 extern const struct analysis theory_analysis;
-
-/* False where the bucket's figure is withheld. */
-bool theory_of_bucket(const struct theory_report *theory, enum bucket bucket, uint64_t *bytes);
-const char *theory_caption(const struct theory_report *theory);

@@ -32,12 +32,7 @@ static struct share *tally_add(struct tally *tally, const void *key, size_t size
     return share;
 }
 
-static int by_bytes(const void *left, const void *right)
-{
-    const struct share *a = left;
-    const struct share *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->stack, b->stack);
-}
+COMPARATOR(by_bytes, struct share, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->stack, b->stack))
 
 static share_list tally_finish(struct tally *tally)
 {
@@ -46,13 +41,8 @@ static share_list tally_finish(struct tally *tally)
     return tally->shares;
 }
 
-/* Frames that differ only in the class of `self` are one line. */
-struct line_key {
-    const char *file, *function;
-    uint64_t line;
-};
-
-static struct line_key line_key(const struct frame *frame)
+/* A lambda or a comprehension is part of the line that it stands on. */
+static struct line_key site_key(const struct frame *frame)
 {
     return (struct line_key){frame->file, frame->is_python ? NULL : frame->function, frame->line};
 }
@@ -60,12 +50,12 @@ static struct line_key line_key(const struct frame *frame)
 static void add_inner_sites(struct site *site, const struct device_report *device,
                             const struct moment *moment)
 {
-    struct line_key outer = line_key(call_site_of(device->origins, site->share.stack).line);
+    struct line_key outer = site_key(call_site_of(device->origins, site->share.stack).line);
     struct tally tally = {0};
     ARRAY_FOREACH (holding, &moment->holdings) {
         struct call_site call = call_site_of(device->origins, holding->block.stack);
-        struct line_key line = line_key(call.line);
-        struct line_key inner = line_key(call.inner);
+        struct line_key line = site_key(call.line);
+        struct line_key inner = site_key(call.inner);
         if (inner.file[0] && !memcmp(&line, &outer, sizeof line))
             tally_add(&tally, &inner, sizeof inner, holding);
     }
@@ -82,7 +72,7 @@ site_list sites_at(const struct device_report *device, const struct moment *mome
 {
     struct tally tally = {0};
     ARRAY_FOREACH (holding, &moment->holdings) {
-        struct line_key key = line_key(call_site_of(device->origins, holding->block.stack).line);
+        struct line_key key = site_key(call_site_of(device->origins, holding->block.stack).line);
         tally_add(&tally, &key, sizeof key, holding);
     }
     share_list shares = tally_finish(&tally);
@@ -148,18 +138,19 @@ static share_list sum_forward(const struct device_report *device, const struct m
     return tally_finish(&tally);
 }
 
-static void *start(struct device_report *device)
-{
-    (void)device;
-    return xcalloc(1, sizeof(struct breakdown));
-}
-
 static void finish(void *state, struct device_report *device)
 {
     struct breakdown *breakdown = device->breakdown = state;
     const struct usage *usage = device->usage;
     breakdown->sites = sites_at(device, &usage->peak, MOST_SITES);
     sum_size_classes(breakdown, &usage->peak);
+    enum bucket order[BUCKET_COUNT];
+    buckets_by_size(usage->peak.mark.buckets, order);
+    enum bucket largest = breakdown->largest = order[0];
+    ARRAY_FOREACH (site, &breakdown->sites)
+        if (!breakdown->main_site ||
+            site->share.buckets[largest] > breakdown->main_site->share.buckets[largest])
+            breakdown->main_site = site;
     breakdown->forward = usage->forward.reached ? &usage->forward : &usage->peak;
     breakdown->by_layer_kind = sum_forward(device, breakdown->forward, origin_layer_kind);
     breakdown->by_module = sum_forward(device, breakdown->forward, module_class);
@@ -172,7 +163,6 @@ static void release(struct device_report *device)
     ARRAY_FREE(&device->breakdown->by_layer_kind);
     ARRAY_FREE(&device->breakdown->by_module);
     ARRAY_FREE(&device->breakdown->by_operator);
-    free(device->breakdown);
 }
 
-const struct analysis breakdown_analysis = {start, NULL, finish, release};
+const struct analysis breakdown_analysis = {sizeof(struct breakdown), NULL, NULL, finish, release};

@@ -35,7 +35,9 @@ struct size_class {
 };
 
 struct breakdown {
-    site_list sites; /* these two are of the peak */
+    site_list sites; /* these four are of the peak */
+    enum bucket largest;
+    const struct site *main_site; /* holds most of that bucket; or NULL */
     struct size_class size_classes[SIZE_CLASS_COUNT];
     /* Activations, weight casts and outputs at `forward`: the end of the forward pass, or in a run
      * without backward the peak. */

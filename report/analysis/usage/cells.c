@@ -23,7 +23,7 @@ struct cell_walk {
     struct ledger ledger;
 };
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
     const struct catalog *catalog = device->catalog;
     AUTO_FREE bool *is_cell = xcalloc(catalog->frames.count, sizeof *is_cell);
@@ -32,8 +32,8 @@ static void *start(struct device_report *device)
         any |= is_cell[i] =
             catalog->frames.items[i].is_python && is_cell_file(catalog->frames.items[i].file);
     if (!any)
-        return NULL;
-    struct cell_walk *walk = xcalloc(1, sizeof *walk);
+        return false;
+    struct cell_walk *walk = state;
     walk->device = device;
     walk->cell_frames = xcalloc(catalog->stacks.count, sizeof *walk->cell_frames);
     for (size_t i = 1; i < catalog->stacks.count; i++) {
@@ -43,7 +43,7 @@ static void *start(struct device_report *device)
             is_cell[stack->frame] && catalog->frames.items[stack->frame].function[0] == '<';
         walk->cell_frames[i] = walk->cell_frames[stack->caller] ?: is_top ? stack->frame : 0;
     }
-    return walk;
+    return true;
 }
 
 static void count_frees(struct cell_walk *walk)
@@ -113,8 +113,7 @@ static void see_allocation(struct cell_walk *walk, const struct event *event)
     cell->still += event->bytes;
     cell->buckets[event->bucket] += event->bytes;
     *ARRAY_AT(&walk->left_by_line, line) += event->bytes;
-    if (walk->ledger.allocated > cell->peak)
-        cell->peak = walk->ledger.allocated;
+    cell->peak = MAX(cell->peak, walk->ledger.allocated);
 }
 
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
@@ -155,21 +154,13 @@ static void finish(void *state, struct device_report *device)
         cell->title = keep_line(device->source, saved, 1);
         cell->line_text = keep_line(device->source, saved, cell->line);
     }
-    device->cells = xcalloc(1, sizeof *device->cells);
-    *device->cells = walk->cells;
+    device->cells = &walk->cells;
+    own(device, walk->cells.runs.items);
     saved_cells_free(&notebook);
     ARRAY_FREE(&walk->blocks);
     ARRAY_FREE(&walk->left_by_line);
     ARRAY_FREE(&walk->freed);
     free(walk->cell_frames);
-    free(walk);
 }
 
-static void release(struct device_report *device)
-{
-    if (device->cells)
-        ARRAY_FREE(&device->cells->runs);
-    free(device->cells);
-}
-
-const struct analysis cells_analysis = {start, consume, finish, release};
+const struct analysis cells_analysis = {sizeof(struct cell_walk), start, consume, finish, NULL};

@@ -20,10 +20,10 @@ static bool is_asked(const struct frame *frame, const char *file, unsigned long 
            (length == whole || file[0] == '/' || path[whole - length - 1] == '/');
 }
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
     if (!device->request->why)
-        return NULL;
+        return false;
     AUTO_FREE char *question = path_with_slashes(device->request->why);
     char *colon = strrchr(question, ':');
     unsigned long line = 0;
@@ -37,14 +37,14 @@ static void *start(struct device_report *device)
     AUTO_FREE bool *frames = xcalloc(catalog->frames.count, sizeof *frames);
     for (size_t i = 1; i < catalog->frames.count; i++)
         frames[i] = is_asked(&catalog->frames.items[i], file, line);
-    struct explanation_walk *walk = xcalloc(1, sizeof *walk);
+    struct explanation_walk *walk = state;
     walk->device = device;
     walk->asked = xcalloc(catalog->stacks.count, sizeof *walk->asked);
     for (size_t i = 1; i < catalog->stacks.count; i++) {
         const struct stack *stack = &catalog->stacks.items[i];
         walk->asked[i] = frames[stack->frame] ? stack->frame : walk->asked[stack->caller];
     }
-    return walk;
+    return true;
 }
 
 static void add(struct explanation_walk *walk, const struct event *event)
@@ -79,29 +79,17 @@ static void consume(void *state, const struct event *events, size_t count, uint6
             add(walk, &events[i]);
 }
 
-static int by_bytes(const void *left, const void *right)
-{
-    const struct reason *a = left;
-    const struct reason *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->at.line, b->at.line) ?: strcmp(a->operator_name, b->operator_name);
-}
+COMPARATOR(by_bytes, struct reason, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->at.line, b->at.line) ?: strcmp(a->operator_name, b->operator_name))
 
 static void finish(void *state, struct device_report *device)
 {
     struct explanation_walk *walk = state;
     ARRAY_SORT(&walk->explanation.reasons, by_bytes);
-    device->explanation = xcalloc(1, sizeof *device->explanation);
-    *device->explanation = walk->explanation;
+    device->explanation = &walk->explanation;
+    own(device, walk->explanation.reasons.items);
     intern_deinit(&walk->keys);
     free(walk->asked);
-    free(walk);
 }
 
-static void release(struct device_report *device)
-{
-    if (device->explanation)
-        ARRAY_FREE(&device->explanation->reasons);
-    free(device->explanation);
-}
-
-const struct analysis explanation_analysis = {start, consume, finish, release};
+const struct analysis explanation_analysis = {sizeof(struct explanation_walk), start, consume,
+                                              finish, NULL};

@@ -32,11 +32,7 @@ static uint32_t node_of(struct grower *grower, uint32_t stack)
     while (grower->path.count) {
         stack = grower->path.items[--grower->path.count];
         const struct frame *frame = stack_frame(device->catalog, stack);
-        /* Frames that differ only in the class of `self` are one line. */
-        const struct {
-            const char *file, *function;
-            uint32_t line, parent;
-        } key = {frame->file, frame->function, frame->line, node};
+        struct line_key key[] = {line_key(frame), {.line = node}};
         uint32_t id = 0;
         if (!intern_find(&grower->node_ids, &key, sizeof key, &id)) {
             if (grower->flame.nodes.count >= grower->most_nodes)

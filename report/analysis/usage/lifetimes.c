@@ -70,11 +70,7 @@ static void pair(void *context, const struct event *events, size_t count, uint64
     }
 }
 
-static int by_number(const void *left, const void *right)
-{
-    return COMPARE(((const struct late_free *)left)->number,
-                   ((const struct late_free *)right)->number);
-}
+COMPARATOR(by_number, struct late_free, COMPARE(a->number, b->number))
 
 void lifetimes_walk(const struct model *model, lifetime_consumer *consume, void *context)
 {
@@ -87,7 +83,7 @@ void lifetimes_walk(const struct model *model, lifetime_consumer *consume, void 
     pairing.queue = xcalloc(QUEUE_LENGTH, sizeof *pairing.queue);
     model_walk(model, pair, &pairing);
     uint64_t end = pairing.allocations;
-    for (uint64_t number = end > QUEUE_LENGTH ? end - QUEUE_LENGTH : 0; number < end; number++)
+    for (uint64_t number = less_or_zero(end, QUEUE_LENGTH); number < end; number++)
         hand_over(&pairing, number);
     free(pairing.queue);
     ARRAY_FREE(&pairing.numbers);

@@ -21,18 +21,9 @@ struct level_mark live_totals_mark(const struct live_totals *totals, const struc
     return mark;
 }
 
-static int by_kind(const void *left, const void *right)
-{
-    const struct live_block *a = &((const struct holding *)left)->block;
-    const struct live_block *b = &((const struct holding *)right)->block;
-    return COMPARE(a->stack, b->stack) ?: COMPARE(a->shape, b->shape) ?: COMPARE(a->verdict, b->verdict) ?: COMPARE(a->bytes, b->bytes);
-}
+COMPARATOR(by_kind, struct holding, COMPARE(a->block.stack, b->block.stack) ?: COMPARE(a->block.shape, b->block.shape) ?: COMPARE(a->block.verdict, b->block.verdict) ?: COMPARE(a->block.bytes, b->block.bytes))
 
-static int by_bytes(const void *left, const void *right)
-{
-    return COMPARE(((const struct holding *)right)->bytes, ((const struct holding *)left)->bytes)
-               ?: by_kind(left, right);
-}
+COMPARATOR(by_bytes, struct holding, COMPARE(b->bytes, a->bytes) ?: by_kind(left, right))
 
 void moment_take(struct moment *moment, const struct live_set *live, struct level_mark mark)
 {

@@ -174,15 +174,15 @@ static inline void add_even(void *context, const struct event *event, uint64_t i
         add_evenly(&walk->timelines.step, &walk->step, &walk->states, event, index);
 }
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
-    struct even_walk *walk = xcalloc(1, sizeof *walk);
+    struct even_walk *walk = state;
     const struct window *window = &device->request->window;
     uint32_t step = MAX(device->model.peak_step, FIRST_STEADY_STEP);
     walk->timelines.step_number =
         MIN(window->by_step ? MIN(step, window->last_step) : step, device->model.steps);
     walk->states.totals = &device->model.totals;
-    return walk;
+    return true;
 }
 
 static void consume(void *walk, const struct event *events, size_t count, uint64_t first_index)
@@ -192,17 +192,16 @@ static void consume(void *walk, const struct event *events, size_t count, uint64
 
 static void finish(void *state, struct device_report *device)
 {
-    AUTO_FREE struct even_walk *walk = state;
+    struct even_walk *walk = state;
     consume(walk, &(struct event){0}, 1, device->model.events);
-    device->timelines = xcalloc(1, sizeof *device->timelines);
-    *device->timelines = walk->timelines;
+    device->timelines = &walk->timelines;
 }
 
 static void release(struct device_report *device)
 {
     timeline_deinit(&device->timelines->run);
     timeline_deinit(&device->timelines->step);
-    free(device->timelines);
 }
 
-const struct analysis timeline_analysis = {start, consume, finish, release};
+const struct analysis timeline_analysis = {sizeof(struct even_walk), start, consume, finish,
+                                           release};

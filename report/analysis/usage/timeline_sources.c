@@ -16,11 +16,7 @@ static uint32_t source_of(struct site_walk *walk, const struct event *event)
     uint32_t *site = &walk->site_of_stack[event->stack];
     if (!*site) {
         struct call_site call = call_site_of(walk->origins, event->stack);
-        const struct {
-            const char *file, *function, *inner_file;
-            uint32_t line, inner_line;
-        } key = {call.line->file, call.line->function, call.inner->file, call.line->line,
-                 call.inner->line};
+        struct line_key key[] = {line_key(call.line), {call.inner->file, NULL, call.inner->line}};
         *site = intern(&walk->sites, &key, sizeof key).id + 1;
     }
     uint32_t *id = ARRAY_AT(&walk->source_ids, (size_t)*site * BUCKET_COUNT + event->bucket);

@@ -10,11 +10,11 @@ struct usage_walk {
     struct event previous;
 };
 
-static void *start(struct device_report *device)
+static bool start(void *state, struct device_report *device)
 {
-    struct usage_walk *walk = xcalloc(1, sizeof *walk);
+    struct usage_walk *walk = state;
     walk->totals = &device->model.totals;
-    return walk;
+    return true;
 }
 
 static void end_forward(struct usage_walk *walk, uint64_t index)
@@ -39,8 +39,8 @@ static void see(struct usage_walk *walk, const struct event *event, uint64_t ind
         usage->peak_reserved = live_totals_mark(now, event, index);
     if (event->kind != EVENT_ALLOC)
         return;
-    if (now->buckets[event->bucket] > usage->bucket_peaks[event->bucket])
-        usage->bucket_peaks[event->bucket] = now->buckets[event->bucket];
+    usage->bucket_peaks[event->bucket] =
+        MAX(usage->bucket_peaks[event->bucket], now->buckets[event->bucket]);
     struct level_mark *highest = event->step == 1 ? &usage->warm_up : &usage->steady;
     if (event->step && now->ledger.allocated > highest->allocated)
         *highest = live_totals_mark(now, event, index);
@@ -69,25 +69,17 @@ static void consume(void *state, const struct event *events, size_t count, uint6
 static void finish(void *state, struct device_report *device)
 {
     struct usage_walk *walk = state;
-    struct usage *usage = xcalloc(1, sizeof *usage);
-    *usage = walk->usage;
+    struct usage *usage = device->usage = &walk->usage;
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
-        if (usage->peak.mark.buckets[bucket] > usage->bucket_peaks[bucket])
-            usage->bucket_peaks[bucket] = usage->peak.mark.buckets[bucket];
+        usage->bucket_peaks[bucket] =
+            MAX(usage->bucket_peaks[bucket], usage->peak.mark.buckets[bucket]);
     usage->peak_is_warm_up = usage->peak.mark.step == 1 &&
                              usage->peak.mark.allocated > usage->steady.allocated &&
                              device->model.backward_passes && !device->source->run.is_snapshot;
-    device->usage = usage;
+    own(device, usage->peak.holdings.items);
+    own(device, usage->failure.holdings.items);
+    own(device, usage->forward.holdings.items);
     live_set_deinit(&walk->live);
-    free(walk);
 }
 
-static void release(struct device_report *device)
-{
-    moment_deinit(&device->usage->peak);
-    moment_deinit(&device->usage->failure);
-    moment_deinit(&device->usage->forward);
-    free(device->usage);
-}
-
-const struct analysis usage_analysis = {start, consume, finish, release};
+const struct analysis usage_analysis = {sizeof(struct usage_walk), start, consume, finish, NULL};

@@ -119,8 +119,7 @@ static uint64_t large_block_size(struct builder *builder, const struct range *se
         correct_neighbour(builder, &blocks->items[next - 1], address);
     if (next < blocks->count && blocks->items[next].start < limit)
         limit = blocks->items[next].start;
-    if (segment->end < limit)
-        limit = segment->end;
+    limit = MIN(limit, segment->end);
     if (limit < address + rounded) {
         builder->history.has_holes = true;
         return rounded;

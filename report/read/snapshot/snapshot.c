@@ -98,7 +98,7 @@ static bool read_start(const struct source *source, uint8_t *data, size_t size, 
 static bool load(struct source *source, uint64_t file_size, struct error *error)
 {
     for (size_t size = PREVIEW_SIZE;; size = file_size) {
-        size = size < file_size ? size : file_size;
+        size = MIN(size, file_size);
         AUTO_FREE uint8_t *data = xrealloc(NULL, size, 1);
         if (!read_start(source, data, size, error))
             return false;
@@ -140,7 +140,7 @@ static size_t next(void *state, struct event *events, size_t capacity)
 {
     struct reading *reading = state;
     size_t left = reading->history->events.count - reading->at;
-    size_t count = left < capacity ? left : capacity;
+    size_t count = MIN(left, capacity);
     memcpy(events, reading->history->events.items + reading->at, count * sizeof events[0]);
     reading->at += count;
     return count;

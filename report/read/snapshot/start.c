@@ -41,11 +41,7 @@ static void undo_block(struct place *place, const struct entry *entry, bool requ
     place->taken = true;
 }
 
-static int by_address(const void *left, const void *right)
-{
-    return COMPARE(((const struct final_block *)left)->address,
-                   ((const struct final_block *)right)->address);
-}
+COMPARATOR(by_address, struct final_block, COMPARE(a->address, b->address))
 
 void start_state_init(struct start_state *start, const struct device_recording *device)
 {

@@ -36,13 +36,8 @@ static bool is_still_there(const struct source *source, const struct chunk *chun
            now.used >= chunk->header.used;
 }
 
-static int compare_chunks(const void *left, const void *right)
-{
-    const struct chunk *first = left;
-    const struct chunk *second = right;
-    return COMPARE(first->header.sequence, second->header.sequence)
-               ?: COMPARE(first->offset, second->offset);
-}
+COMPARATOR(compare_chunks, struct chunk,
+           COMPARE(a->header.sequence, b->header.sequence) ?: COMPARE(a->offset, b->offset))
 
 /* One pass over the file, for the streams from `first` up to `end`. */
 static void scan(struct source *source, chunk_list *streams, size_t first, size_t end)

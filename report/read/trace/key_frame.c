@@ -59,11 +59,7 @@ static bool read_tables(struct reading *reading, struct tables *tables, uint64_t
     }
 }
 
-static int compare_serials(const void *left, const void *right)
-{
-    return COMPARE(((const struct read_place *)left)->serial,
-                   ((const struct read_place *)right)->serial);
-}
+COMPARATOR(compare_serials, struct read_place, COMPARE(a->serial, b->serial))
 
 /* Drops the empty places and puts the rest in the order of their allocation. Those that the last
  * key frame listed are in order already, and in a long run they are most of them. */

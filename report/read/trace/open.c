@@ -85,7 +85,7 @@ static void describe_run(struct source *source)
 {
     const struct trace_header *header = &((struct trace *)source->state)->header;
     struct run_info *run = &source->run;
-    run->pid = header->pid > 0 ? header->pid : 0;
+    run->pid = MAX(header->pid, 0);
     run->rank = header->rank >= 0 ? header->rank : -1;
     run->world_size = header->world_size > 0 ? header->world_size : -1;
     run->start_unix_ns = header->start_unix_ns;

@@ -15,5 +15,5 @@ void json_advice(json_t *object, const struct device_report *device)
                                         remedy->helps, "title", json_text(remedy->title), "change",
                                         json_text(remedy->change), "cost", remedy->cost));
     }
-    json_object_set_new(object, "advice", remedies);
+    SET("advice", remedies);
 }

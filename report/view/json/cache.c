@@ -4,16 +4,6 @@
 #include "report/read/shape_text.h"
 #include "report/view/json/json.h"
 
-static json_t *json_known(uint64_t count, bool known)
-{
-    return known ? json_count(count) : json_null();
-}
-
-static json_t *json_optional_text(const char *text)
-{
-    return text ? json_text(text) : json_null();
-}
-
 static json_t *json_account(const struct account *account)
 {
     if (!account->reached)
@@ -25,11 +15,11 @@ static json_t *json_account(const struct account *account)
             json_object_set_new(lines, part_name(part), json_sites(&account->lines[part]));
     }
     json_t *object = json_mark(&account->mark);
-    json_object_set_new(object, "cached", json_count(account->cached));
-    json_object_set_new(object, "parts", parts);
-    json_object_set_new(object, "pinned_by_earlier_steps", json_count(account->pinned_for_long));
-    json_object_set_new(object, "largest_free", json_count(account->largest_free));
-    json_object_set_new(object, "lines", lines);
+    SET("cached", json_count(account->cached));
+    SET("parts", parts);
+    SET("pinned_by_earlier_steps", json_count(account->pinned_for_long));
+    SET("largest_free", json_count(account->largest_free));
+    SET("lines", lines);
     return object;
 }
 
@@ -44,9 +34,9 @@ static json_t *json_prediction(const struct cache_report *cache,
         "flushes", json_count(outcome->flushes), "smallest_memory",
         json_known(prediction->smallest_memory, prediction->smallest_memory), "estimated",
         cache->what_if.why_estimated != NULL, "recommended", prediction == cache->what_if.best,
-        "caveat", json_optional_text(prediction->caveat));
+        "caveat", json_optional(prediction->caveat));
     if (cache->fatal)
-        json_object_set_new(object, "spare_after_request", json_known(outcome->room_after, passes));
+        SET("spare_after_request", json_known(outcome->room_after, passes));
     return object;
 }
 
@@ -54,8 +44,8 @@ static void add_what_if(json_t *object, const struct device_report *device)
 {
     const struct cache_report *cache = device->cache;
     const struct what_if *what_if = &cache->what_if;
-    json_t *replay = json_pack("{so}", "unavailable", json_optional_text(what_if->why_not));
-    json_object_set_new(object, "replay", replay);
+    json_t *replay = json_pack("{so}", "unavailable", json_optional(what_if->why_not));
+    SET("replay", replay);
     if (what_if->why_not)
         return;
     json_t *listed = json_array(), *others = json_array();
@@ -63,34 +53,34 @@ static void add_what_if(json_t *object, const struct device_report *device)
         json_array_append_new(prediction->asked || !device->request->what_if_count ? listed
                                                                                    : others,
                               json_prediction(cache, prediction));
-    json_object_set_new(object, "what_if", listed);
+    SET("what_if", listed);
     json_object_update_new(
-        replay, json_pack("{sb so so so so so so so so}", "exact", !what_if->check.stopped,
-                          "allocations", json_count(what_if->allocations), "addresses_predicted",
-                          json_count(what_if->check.allocations), "segments_predicted",
-                          json_count(what_if->check.segments), "why_estimated",
-                          json_optional_text(what_if->why_estimated), "as_run",
-                          json_prediction(cache, &what_if->recorded), "also_tried", others, "paste",
-                          json_optional_text(what_if->paste), "warning",
-                          json_optional_text(what_if->warning)));
+        replay,
+        json_pack("{sb so so so so so so so so}", "exact", !what_if->check.stopped, "allocations",
+                  json_count(what_if->allocations), "addresses_predicted",
+                  json_count(what_if->check.allocations), "segments_predicted",
+                  json_count(what_if->check.segments), "why_estimated",
+                  json_optional(what_if->why_estimated), "as_run",
+                  json_prediction(cache, &what_if->recorded), "also_tried", others, "paste",
+                  json_optional(what_if->paste), "warning", json_optional(what_if->warning)));
 }
 
 static json_t *json_failure(const struct device_report *device, const struct failure *failure)
 {
-    json_t *object = json_pack(
-        "{ss so sb so ss so so so so so so so}", "where",
-        failure->in_library ? "library" : "allocator", "library",
-        json_optional_text(*failure->library ? failure->library : NULL), "fatal", failure->fatal,
-        "bytes", json_count(failure->bytes), "cause", cause_name(failure->cause), "shape",
-        json_optional_text(device->catalog->shapes.items[failure->shape].rank >= 0
-                               ? SHAPE(device->catalog, failure->shape)
-                               : NULL),
-        "shortfall", json_known(failure->shortfall, failure->device), "outside",
-        json_known(failure->outside, device->info->total_bytes), "free",
-        json_known(failure->free, failure->device), "allowed",
-        json_known(failure->allowed, failure->allowed), "rest_of_step_estimate",
-        json_known(failure->rest.bytes, failure->rest.known), "account",
-        json_account(&failure->account));
+    json_t *object =
+        json_pack("{ss so sb so ss so so so so so so so}", "where",
+                  failure->in_library ? "library" : "allocator", "library",
+                  json_optional(failure->library), "fatal", failure->fatal, "bytes",
+                  json_count(failure->bytes), "cause", cause_name(failure->cause), "shape",
+                  json_optional(device->catalog->shapes.items[failure->shape].rank >= 0
+                                    ? SHAPE(device->catalog, failure->shape)
+                                    : NULL),
+                  "shortfall", json_known(failure->shortfall, failure->device), "outside",
+                  json_known(failure->outside, device->info->total_bytes), "free",
+                  json_known(failure->free, failure->device), "allowed",
+                  json_known(failure->allowed, failure->allowed), "rest_of_step_estimate",
+                  json_known(failure->rest.bytes, failure->rest.known), "account",
+                  json_account(&failure->account));
     json_add_location(object, &failure->location);
     return object;
 }
@@ -98,15 +88,11 @@ static json_t *json_failure(const struct device_report *device, const struct fai
 void json_cache(json_t *object, const struct device_report *device)
 {
     const struct cache_report *cache = device->cache;
-    json_object_set_new(object, "bloat",
-                        json_pack("{so so so}", "at_peak", json_account(&cache->at_peak),
-                                  "at_step_end", json_account(&cache->at_step_end), "flushes",
-                                  json_count(cache->flushes.count)));
+    SET("bloat",
+        json_pack("{so so so}", "at_peak", json_account(&cache->at_peak), "at_step_end",
+                  json_account(&cache->at_step_end), "flushes", json_count(cache->flushes.count)));
     add_what_if(object, device);
-    json_t *failures = json_array();
-    ARRAY_FOREACH (failure, &cache->failures)
-        json_array_append_new(failures, json_failure(device, failure));
-    json_object_set_new(object, "out_of_memory",
-                        json_pack("{so sb so}", "count", json_count(cache->failure_count), "fatal",
-                                  cache->fatal != NULL, "failures", failures));
+    json_t *failures = JSON_LIST(failure, &cache->failures, json_failure(device, failure));
+    SET("out_of_memory", json_pack("{so sb so}", "count", json_count(cache->failure_count), "fatal",
+                                   cache->fatal != NULL, "failures", failures));
 }

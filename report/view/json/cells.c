@@ -15,9 +15,6 @@ void json_cells(json_t *object, const struct device_report *device)
 {
     if (!device->cells)
         return;
-    json_t *array = json_array();
-    ARRAY_FOREACH (cell, &device->cells->runs)
-        json_array_append_new(array, json_cell(cell));
-    json_object_set_new(object, "cells", array);
-    json_object_set_new(object, "cells_estimated", json_boolean(device->cells->end_is_estimated));
+    SET("cells", JSON_LIST(cell, &device->cells->runs, json_cell(cell)));
+    SET("cells_estimated", json_boolean(device->cells->end_is_estimated));
 }

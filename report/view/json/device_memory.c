@@ -1,11 +1,6 @@
 #include "report/analysis/device/device_memory.h"
 #include "report/view/json/json.h"
 
-static json_t *json_if_known(bool is_known, uint64_t bytes)
-{
-    return is_known ? json_count(bytes) : json_null();
-}
-
 static json_t *json_owners(const struct device_memory *memory)
 {
     json_t *owners = json_array();
@@ -34,7 +29,7 @@ static json_t *json_kinds(const struct device_memory *memory)
     return kinds;
 }
 
-void json_device_memory(json_t *object, const struct device_report *device)
+void json_device_memory(json_t *parent, const struct device_report *device)
 {
     const struct device_memory *memory = device->memory;
     if (!memory)
@@ -42,25 +37,18 @@ void json_device_memory(json_t *object, const struct device_report *device)
     const struct device_parts *parts = &memory->parts;
     uint64_t total = device->info->total_bytes;
     bool is_shared = device->info->is_system_memory;
-    const struct {
-        const char *key;
-        json_t *value;
-    } members[] = {
-        {"moment", json_string(memory->at_failure ? "failure" : "peak")},
-        {"total", json_if_known(total != 0, total)},
-        {"owners", json_owners(memory)},
-        {"context", json_if_known(parts->context_is_known, parts->context)},
-        {"unattributed", parts->has_reading ? json_integer(parts->unattributed) : json_null()},
-        {"other_processes",
-         json_if_known(parts->others_are_known && !is_shared, parts->other_processes)},
-        {"system", json_if_known(parts->others_are_known && is_shared, parts->system)},
-        {"free", json_if_known(parts->has_reading, parts->free)},
-        {"process", json_if_known(parts->others_are_known, parts_process(parts))},
-        {"estimated", json_boolean(!parts->process_is_known || !parts->reading_is_fresh)},
-        {"kinds", json_kinds(memory)},
-    };
-    json_t *whole = json_object();
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        json_object_set_new(whole, members[i].key, members[i].value);
-    json_object_set_new(object, "whole_device", whole);
+    json_t *object = json_object();
+    SET("moment", json_string(memory->at_failure ? "failure" : "peak"));
+    SET("total", json_known(total, total != 0));
+    SET("owners", json_owners(memory));
+    SET("context", json_known(parts->context, parts->context_is_known));
+    SET("unattributed", parts->has_reading ? json_integer(parts->unattributed) : json_null());
+    SET("other_processes",
+        json_known(parts->other_processes, parts->others_are_known && !is_shared));
+    SET("system", json_known(parts->system, parts->others_are_known && is_shared));
+    SET("free", json_known(parts->free, parts->has_reading));
+    SET("process", json_known(parts_process(parts), parts->others_are_known));
+    SET("estimated", json_boolean(!parts->process_is_known || !parts->reading_is_fresh));
+    SET("kinds", json_kinds(memory));
+    json_object_set_new(parent, "whole_device", object);
 }

@@ -14,8 +14,7 @@ static json_t *json_bucket_changes(const uint64_t *before, const uint64_t *after
 {
     json_t *object = json_object();
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
-        json_object_set_new(object, bucket_name(bucket),
-                            json_change(before[bucket], after[bucket]));
+        SET(bucket_name(bucket), json_change(before[bucket], after[bucket]));
     return object;
 }
 
@@ -23,11 +22,9 @@ static json_t *json_site_change(const struct site_change *site)
 {
     json_t *object = json_change(site->bytes[BEFORE], site->bytes[AFTER]);
     json_add_code_line(object, &site->at[site_side(site)]);
-    json_object_set_new(object, "line_before",
-                        site->exists[BEFORE] ? json_count(site->at[BEFORE].line) : json_null());
-    json_object_set_new(object, "line_after",
-                        site->exists[AFTER] ? json_count(site->at[AFTER].line) : json_null());
-    json_object_set_new(object, "bucket", json_string(bucket_name(site->main_bucket)));
+    SET("line_before", site->exists[BEFORE] ? json_count(site->at[BEFORE].line) : json_null());
+    SET("line_after", site->exists[AFTER] ? json_count(site->at[AFTER].line) : json_null());
+    SET("bucket", json_string(bucket_name(site->main_bucket)));
     return object;
 }
 
@@ -36,10 +33,7 @@ static json_t *json_site_changes(const struct diff *diff)
     json_t *array = json_array();
     ARRAY_FOREACH (site, &diff->sites) {
         json_t *object = json_site_change(site);
-        json_t *below = json_array();
-        ARRAY_FOREACH (inner, &site->inner)
-            json_array_append_new(below, json_site_change(inner));
-        json_object_set_new(object, "inner", below);
+        SET("inner", JSON_LIST(inner, &site->inner, json_site_change(inner)));
         json_array_append_new(array, object);
     }
     return array;
@@ -49,9 +43,7 @@ static json_t *json_side(const struct diff *diff, enum side side)
 {
     const struct device_report *device = diff->devices[side];
     const struct run_info *run = &device->source->run;
-    json_t *findings = json_array();
-    ARRAY_FOREACH (finding, &diff->only[side])
-        json_array_append_new(findings, json_finding(device, *finding));
+    json_t *findings = JSON_LIST(finding, &diff->only[side], json_finding(device, *finding));
     return json_pack("{so si sb sb sb so}", "trace", json_text(run->path), "device",
                      device->info->index, "complete", run->complete && !run->cut, "gave_up",
                      run->gave_up, "simulated", run->simulated_gpu[0] != 0, "findings_only_here",

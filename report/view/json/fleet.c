@@ -11,11 +11,6 @@ struct spooled {
     uint64_t bytes; /* at stake, for a finding */
 };
 
-static json_t *json_known(int number, bool known)
-{
-    return known ? json_integer(number) : json_null();
-}
-
 static json_t *json_process(const struct report *report)
 {
     const struct run_info *run = &report->source->run;
@@ -44,10 +39,10 @@ static json_t *json_who(const struct member *member)
 static json_t *json_member(const struct member *member)
 {
     json_t *object = json_who(member);
-    json_object_set_new(object, "ending", json_string(ending_name(member->ending)));
-    json_object_set_new(object, "steps", json_count(member->steps));
-    json_object_set_new(object, "peak_allocated", json_count(member->allocated));
-    json_object_set_new(object, "peak_reserved", json_count(member->reserved));
+    SET("ending", json_string(ending_name(member->ending)));
+    SET("steps", json_count(member->steps));
+    SET("peak_allocated", json_count(member->allocated));
+    SET("peak_reserved", json_count(member->reserved));
     return object;
 }
 
@@ -68,8 +63,8 @@ static json_t *json_first_failure(const struct fleet *fleet)
     if (!fleet->first_failure)
         return json_null();
     json_t *object = json_member(fleet->first_failure);
-    json_object_set_new(object, "step", json_count(fleet->first_failure->last_step));
-    json_object_set_new(object, "certain", json_boolean(!fleet->first_failure_is_likely));
+    SET("step", json_count(fleet->first_failure->last_step));
+    SET("certain", json_boolean(!fleet->first_failure_is_likely));
     return object;
 }
 
@@ -87,9 +82,7 @@ static json_t *json_shared_gpus(const struct fleet *fleet)
 {
     json_t *array = json_array();
     ARRAY_FOREACH (gpu, &fleet->shared_gpus) {
-        json_t *processes = json_array();
-        ARRAY_FOREACH (member, &gpu->members)
-            json_array_append_new(processes, json_who(*member));
+        json_t *processes = JSON_LIST(member, &gpu->members, json_who(*member));
         json_array_append_new(
             array, json_pack("{so so so}", "uuid", json_text(gpu->members.items[0]->uuid),
                              "peak_reserved", json_count(gpu->reserved), "processes", processes));
@@ -183,12 +176,7 @@ static bool print_entries(FILE *file, const struct spooled *entries, size_t coun
     return true;
 }
 
-static int by_bytes(const void *left, const void *right)
-{
-    const struct spooled *a = left;
-    const struct spooled *b = right;
-    return COMPARE(b->bytes, a->bytes) ?: COMPARE(a->offset, b->offset);
-}
+COMPARATOR(by_bytes, struct spooled, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->offset, b->offset))
 
 bool json_spool_print(struct json_spool *spool, const struct fleet *fleet, FILE *out,
                       struct error *error)

@@ -16,22 +16,32 @@ json_t *json_count(uint64_t count)
     return json_integer(count > INT64_MAX ? INT64_MAX : (json_int_t)count);
 }
 
+json_t *json_known(uint64_t count, bool known)
+{
+    return known ? json_count(count) : json_null();
+}
+
+json_t *json_optional(const char *text)
+{
+    return text && *text ? json_text(text) : json_null();
+}
+
 json_t *json_buckets(const uint64_t bytes[BUCKET_COUNT])
 {
     json_t *object = json_object();
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
-        json_object_set_new(object, bucket_name(bucket), json_count(bytes[bucket]));
+        SET(bucket_name(bucket), json_count(bytes[bucket]));
     return object;
 }
 
 void json_add_code_line(json_t *object, const struct code_line *line)
 {
-    json_object_set_new(object, "file", json_text(line->file));
-    json_object_set_new(object, "line", json_count(line->line));
-    json_object_set_new(object, "function", json_text(line->function));
-    json_object_set_new(object, "source", json_text(line->text));
+    SET("file", json_text(line->file));
+    SET("line", json_count(line->line));
+    SET("function", json_text(line->function));
+    SET("source", json_text(line->text));
     if (line->text_is_newer)
-        json_object_set_new(object, "source_is_newer", json_true());
+        SET("source_is_newer", json_true());
 }
 
 void json_add_location(json_t *object, const struct location *location)
@@ -40,7 +50,7 @@ void json_add_location(json_t *object, const struct location *location)
     if (location->inner.file[0]) {
         json_t *inner = json_object();
         json_add_code_line(inner, &location->inner);
-        json_object_set_new(object, "inner", inner);
+        SET("inner", inner);
     }
 }
 
@@ -53,13 +63,12 @@ json_t *json_finding(const struct device_report *device, const struct finding *f
     if (finding->paste) {
         /* A script that prints only the advice should not lose the line that carries it out. */
         AUTO_FREE char *advice = xasprintf("%s %s", finding->advice ?: "", finding->paste);
-        json_object_set_new(object, "advice", json_text(advice));
-        json_object_set_new(object, "paste", json_text(finding->paste));
+        SET("advice", json_text(advice));
+        SET("paste", json_text(finding->paste));
     }
     for (size_t i = 0; i < COUNT_OF(finding->figures); i++)
         if (finding->figures[i].is_set)
-            json_object_set_new(object, finding->figures[i].name,
-                                json_count(finding->figures[i].value));
+            SET(finding->figures[i].name, json_count(finding->figures[i].value));
     json_add_location(object, &finding->location);
     return object;
 }
@@ -76,7 +85,7 @@ json_t *json_device(const struct device_report *device)
     FOR_EACH_FRAMEWORK (framework)
         if (framework == info->framework || has_allocator(info, framework))
             json_array_append_new(allocators, json_string(framework->key));
-    json_object_set_new(object, "allocators", allocators);
+    SET("allocators", allocators);
     for (size_t i = 0; i < COUNT_OF(sections); i++)
         sections[i](object, device);
     return object;
@@ -98,8 +107,7 @@ json_t *json_run_info(const struct run_info *run)
         {"simulated_gpu", run->simulated_gpu},
     };
     for (size_t i = 0; i < COUNT_OF(texts); i++)
-        json_object_set_new(object, texts[i].key,
-                            texts[i].text[0] ? json_text(texts[i].text) : json_null());
+        SET(texts[i].key, json_optional(texts[i].text));
     const struct {
         const char *key;
         int value;
@@ -111,12 +119,8 @@ json_t *json_run_info(const struct run_info *run)
         {"exit_status", run->exit_status, run->has_exit_status},
     };
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        json_object_set_new(object, numbers[i].key,
-                            numbers[i].known ? json_integer(numbers[i].value) : json_null());
-    json_t *notes = json_array();
-    ARRAY_FOREACH (note, &run->notes)
-        json_array_append_new(notes, json_text(*note));
-    json_object_set_new(object, "notes", notes);
+        SET(numbers[i].key, json_known(numbers[i].value, numbers[i].known));
+    SET("notes", JSON_LIST(note, &run->notes, json_text(*note)));
     return object;
 }
 
@@ -146,9 +150,7 @@ static json_t *json_findings(const struct report *report)
 json_t *json_report(const struct report *report)
 {
     const struct run_info *run = &report->source->run;
-    json_t *devices = json_array();
-    ARRAY_FOREACH (device, &report->devices)
-        json_array_append_new(devices, json_device(device));
+    json_t *devices = JSON_LIST(device, &report->devices, json_device(device));
     return json_pack("{si sb sb sb sb sb so so so}", "schema", JSON_SCHEMA, "complete",
                      run->complete && !run->cut, "cut", run->cut, "gave_up", run->gave_up,
                      "running", run->running, "simulated", run->simulated_gpu[0] != 0, "run",

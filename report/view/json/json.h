@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "report/analysis/formula/estimate.h"
 #include "report/analysis/report.h"
 #include "report/analysis/usage/breakdown.h"
 
@@ -12,6 +13,7 @@ json_t *json_report(const struct report *report);
 json_t *json_run_info(const struct run_info *run);
 json_t *json_device(const struct device_report *device);
 json_t *json_finding(const struct device_report *device, const struct finding *finding);
+json_t *json_estimate(const struct estimate *estimate);
 /* Indented, with a final newline. Takes the reference. */
 void json_print(FILE *out, json_t *root);
 
@@ -30,3 +32,19 @@ json_t *json_sites(const site_list *sites);
 /* Adds "file", "line", "function" and "source"; and the same under "inner", where there is one. */
 void json_add_location(json_t *object, const struct location *location);
 void json_add_code_line(json_t *object, const struct code_line *line);
+
+/* null for a number that is not known, and for a text that is NULL or empty. */
+json_t *json_known(uint64_t count, bool known);
+json_t *json_optional(const char *text);
+
+/* A list of `value` for each `item` of an ARRAY. */
+#define JSON_LIST(item, array, value)                                                              \
+    ({                                                                                             \
+        json_t *list_##item = json_array();                                                        \
+        ARRAY_FOREACH (item, array)                                                                \
+            json_array_append_new(list_##item, value);                                             \
+        list_##item;                                                                               \
+    })
+
+/* Into the `object` at hand. */
+#define SET(key, value) json_object_set_new(object, key, value)

@@ -1,37 +1,30 @@
-#include "report/view/json/theory.h"
+#include "report/view/json/json.h"
 
 #include "report/analysis/theory/theory.h"
-
-#define SET(key, value) json_object_set_new(object, key, value)
 
 static json_t *count_or_null(uint64_t count)
 {
     return count ? json_count(count) : json_null();
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return text && text[0] ? json_text(text) : json_null();
-}
-
 static json_t *json_job(const struct job *job)
 {
     json_t *object = json_object();
-    SET("family", text_or_null(job->model.family));
+    SET("family", json_optional(job->model.family));
     SET("batch", count_or_null(job->batch));
     SET("seq", count_or_null(job->sequence));
     SET("precision", json_text(precision_names[job->precision]));
     SET("attention", json_text(attention_names[job->attention]));
-    SET("optimizer", text_or_null(optimizer_names[job->inference ? 0 : job->optimizer]));
+    SET("optimizer", json_optional(optimizer_names[job->inference ? 0 : job->optimizer]));
     SET("optimizer_kernel",
-        text_or_null(optimizer_kernel_names[job->inference ? 0 : job->optimizer_kernel]));
+        json_optional(optimizer_kernel_names[job->inference ? 0 : job->optimizer_kernel]));
     SET("offload_optimizer", json_boolean(job->offload_optimizer));
     SET("checkpointing", json_boolean(job->checkpointing));
     SET("accumulation", json_boolean(job->accumulation));
     SET("keep_outputs", json_boolean(job->keep_outputs));
     SET("inference", json_boolean(job->inference));
     SET("lora", count_or_null(job->lora_rank));
-    SET("lora_targets", text_or_null(lora_target_names[job->lora_targets]));
+    SET("lora_targets", json_optional(lora_target_names[job->lora_targets]));
     SET("weight_bits", count_or_null(job->weight_bits));
     SET("generate", count_or_null(job->new_tokens));
     SET("gpus", json_count(job->gpus));
@@ -45,8 +38,8 @@ static json_t *json_tensor(const struct compared_tensor *tensor)
     for (int i = 0; i < tensor->extent.rank; i++)
         json_array_append_new(shape, json_count(tensor->extent.dims[i]));
     SET("term", tensor->term < TERM_COUNT ? json_text(term_texts[tensor->term].name) : json_null());
-    SET("operator", text_or_null(tensor->operator_name));
-    SET("saved_by", text_or_null(tensor->saved_by));
+    SET("operator", json_optional(tensor->operator_name));
+    SET("saved_by", json_optional(tensor->saved_by));
     SET("shape", shape);
     SET("dtype", json_text(dtype_name(tensor->dtype)));
     SET("count", json_count(tensor->count));

@@ -24,10 +24,7 @@ static json_t *json_share(const struct share *share)
 
 static json_t *json_shares(const share_list *shares)
 {
-    json_t *array = json_array();
-    ARRAY_FOREACH (share, shares)
-        json_array_append_new(array, json_share(share));
-    return array;
+    return JSON_LIST(share, shares, json_share(share));
 }
 
 static json_t *json_site(const struct site *site)
@@ -42,10 +39,7 @@ json_t *json_sites(const site_list *sites)
     json_t *array = json_array();
     ARRAY_FOREACH (site, sites) {
         json_t *object = json_site(site);
-        json_t *below = json_array();
-        ARRAY_FOREACH (inner, &site->inner)
-            json_array_append_new(below, json_site(inner));
-        json_object_set_new(object, "inner", below);
+        SET("inner", JSON_LIST(inner, &site->inner, json_site(inner)));
         json_array_append_new(array, object);
     }
     return array;
@@ -57,10 +51,8 @@ static json_t *json_size_classes(const struct breakdown *breakdown)
     for (int i = 0; i < SIZE_CLASS_COUNT; i++) {
         const struct size_class *size_class = &breakdown->size_classes[i];
         json_t *object = json_share(&size_class->share);
-        json_object_set_new(object, "name", json_string(size_class->name));
-        json_object_set_new(object, "up_to",
-                            size_class->up_to == UINT64_MAX ? json_null()
-                                                            : json_count(size_class->up_to));
+        SET("name", json_string(size_class->name));
+        SET("up_to", size_class->up_to == UINT64_MAX ? json_null() : json_count(size_class->up_to));
         json_array_append_new(array, object);
     }
     return array;
@@ -87,33 +79,26 @@ void json_usage(json_t *object, const struct device_report *device)
     const struct totals *totals = &device->model.totals;
     const struct usage *usage = device->usage;
     const struct breakdown *breakdown = device->breakdown;
-    const struct {
-        const char *key;
-        json_t *value;
-    } members[] = {
-        {"allocations", json_count(totals->allocations)},
-        {"steps", json_count(device->model.steps)},
-        {"backward_passes", json_count(device->model.backward_passes)},
-        {"peak_allocated", json_count(totals->allocated.bytes)},
-        {"peak_reserved", json_count(totals->reserved.bytes)},
-        {"peak_requested", json_count(totals->requested.bytes)},
-        {"unknown_requests", json_count(totals->unknown_requests)},
-        {"corrections", json_count(totals->corrections)},
-        {"missing_allocations", json_count(totals->missing_allocations)},
-        {"at_peak", json_buckets(usage->peak.mark.buckets)},
-        {"highest", json_buckets(usage->bucket_peaks)},
-        {"peak", json_mark(&usage->peak.mark)},
-        {"peak_is_warm_up", json_boolean(usage->peak_is_warm_up)},
-        {"warm_up", usage->warm_up.allocated ? json_mark(&usage->warm_up) : json_null()},
-        {"steady", usage->steady.allocated ? json_mark(&usage->steady) : json_null()},
-        {"call_sites", json_sites(&breakdown->sites)},
-        {"size_classes", json_size_classes(breakdown)},
-        {"forward", json_pack("{so so so}", "by_layer", json_shares(&breakdown->by_layer_kind),
-                              "by_module", json_shares(&breakdown->by_module), "by_operator",
-                              json_shares(&breakdown->by_operator))},
-    };
-    for (size_t i = 0; i < COUNT_OF(members); i++)
-        json_object_set_new(object, members[i].key, members[i].value);
+    SET("allocations", json_count(totals->allocations));
+    SET("steps", json_count(device->model.steps));
+    SET("backward_passes", json_count(device->model.backward_passes));
+    SET("peak_allocated", json_count(totals->allocated.bytes));
+    SET("peak_reserved", json_count(totals->reserved.bytes));
+    SET("peak_requested", json_count(totals->requested.bytes));
+    SET("unknown_requests", json_count(totals->unknown_requests));
+    SET("corrections", json_count(totals->corrections));
+    SET("missing_allocations", json_count(totals->missing_allocations));
+    SET("at_peak", json_buckets(usage->peak.mark.buckets));
+    SET("highest", json_buckets(usage->bucket_peaks));
+    SET("peak", json_mark(&usage->peak.mark));
+    SET("peak_is_warm_up", json_boolean(usage->peak_is_warm_up));
+    SET("warm_up", usage->warm_up.allocated ? json_mark(&usage->warm_up) : json_null());
+    SET("steady", usage->steady.allocated ? json_mark(&usage->steady) : json_null());
+    SET("call_sites", json_sites(&breakdown->sites));
+    SET("size_classes", json_size_classes(breakdown));
+    SET("forward", json_pack("{so so so}", "by_layer", json_shares(&breakdown->by_layer_kind),
+                             "by_module", json_shares(&breakdown->by_module), "by_operator",
+                             json_shares(&breakdown->by_operator)));
     if (device->explanation)
-        json_object_set_new(object, "why", json_reasons(device));
+        SET("why", json_reasons(device));
 }

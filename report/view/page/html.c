@@ -49,10 +49,9 @@ static json_t *json_remarks(const struct fleet *fleet, remarker *make)
 {
     remark_list remarks = {0};
     make(&remarks, fleet);
-    json_t *array = json_array();
-    ARRAY_FOREACH (remark, &remarks)
-        json_array_append_new(
-            array, json_pack("[i s o]", remark->indent, remark->label, json_text(remark->text)));
+    json_t *array =
+        JSON_LIST(remark, &remarks,
+                  json_pack("[i s o]", remark->indent, remark->label, json_text(remark->text)));
     remarks_free(&remarks);
     return array;
 }
@@ -96,8 +95,8 @@ static json_t *json_page_device(const struct charts *charts)
 {
     const struct device_report *device = charts->device;
     json_t *object = html_charts(charts);
-    json_object_set_new(object, "text", json_printed(text_device, device));
-    json_object_set_new(object, "postMortem", json_printed(text_oom, device));
+    SET("text", json_printed(text_device, device));
+    SET("postMortem", json_printed(text_oom, device));
     return object;
 }
 

@@ -25,7 +25,7 @@ static struct phrase phrase_growth(double bytes)
 static void text_gauge(struct screen *screen, uint64_t allocated, uint64_t reserved, uint64_t total)
 {
     int width = screen->width - screen->column - 3;
-    width = width < GAUGE_WIDTH ? width : GAUGE_WIDTH;
+    width = MIN(width, GAUGE_WIDTH);
     if (total && width > 0) {
         screen_put(screen, STYLE_DIM, " [");
         for (int i = 0; i < width; i++) {

@@ -1,7 +1,7 @@
 /* The peaks, and the buckets beside their theory. */
 #include "report/analysis/device/device_memory.h"
-#include "report/analysis/findings/summary.h"
 #include "report/analysis/theory/theory.h"
+#include "report/analysis/usage/breakdown.h"
 #include "report/base/size.h"
 #include "report/view/text/text.h"
 #include "report/view/wording.h"
@@ -25,17 +25,22 @@ static void text_steps(struct screen *screen, const struct device_report *device
 
 static void text_summary(struct screen *screen, const struct device_report *device)
 {
-    const struct summary *summary = device->summary;
-    if (summary->largest != BUCKET_OTHER) {
-        screen_put(screen, STYLE_BUCKET + (int)summary->largest, "  %u%% is %s", summary->percent,
-                   bucket_name(summary->largest));
-        if (summary->site && summary->site->at.line)
-            screen_put(screen, STYLE_PLAIN, ", above all from %s", LINE(&summary->site->at));
+    const struct breakdown *breakdown = device->breakdown;
+    const struct level_mark *peak = &device->usage->peak.mark;
+    if (breakdown->largest != BUCKET_OTHER) {
+        screen_put(
+            screen, STYLE_BUCKET + (int)breakdown->largest, "  %u%% is %s",
+            (unsigned)(100.0 * (double)peak->buckets[breakdown->largest] / (double)peak->allocated +
+                       0.5),
+            bucket_name(breakdown->largest));
+        if (breakdown->main_site && breakdown->main_site->at.line)
+            screen_put(screen, STYLE_PLAIN, ", above all from %s", LINE(&breakdown->main_site->at));
         screen_line(screen, STYLE_PLAIN, ".");
     }
     if (!device->info->framework->name)
         return;
-    screen_put(screen, STYLE_PLAIN, "  Bloat: %s reserved and unused then", SIZE(summary->cached));
+    screen_put(screen, STYLE_PLAIN, "  Bloat: %s reserved and unused then",
+               SIZE(less_or_zero(peak->reserved, peak->allocated)));
     if (device->memory && device->memory->parts.context_is_known)
         screen_put(screen, STYLE_PLAIN, "; %s outside the allocator",
                    SIZE(device->memory->outside));
@@ -88,7 +93,7 @@ void text_peak(struct screen *screen, const struct device_report *device)
                 totals->end_event - totals->first_event < model->events ? " in the chosen part"
                                                                         : "");
     text_steps(screen, device);
-    if (device->summary)
+    if (peak->allocated)
         text_summary(screen, device);
     text_limits(screen, device);
 }
@@ -98,8 +103,8 @@ static void text_bucket(struct screen *screen, const struct device_report *devic
 {
     uint64_t measured = device->usage->peak.mark.buckets[bucket];
     uint64_t highest = device->usage->bucket_peaks[bucket];
-    uint64_t theory = 0;
-    bool has_theory = device->theory && theory_of_bucket(device->theory, bucket, &theory);
+    uint64_t theory = device->theory->buckets[bucket];
+    bool has_theory = device->theory->known[bucket];
     if (!highest && !theory)
         return;
     screen_put(screen, STYLE_BUCKET + (int)bucket, "  %-14s", bucket_name(bucket));
@@ -132,8 +137,6 @@ void text_buckets(struct screen *screen, const struct device_report *device)
     screen_newline(screen);
     for (int i = 0; i < BUCKET_COUNT; i++)
         text_bucket(screen, device, order[i], unit, peak->buckets[order[0]]);
-    if (device->theory) {
-        screen_pad(screen, 2);
-        screen_wrap(screen, STYLE_DIM, 2, "%s", theory_caption(device->theory));
-    }
+    screen_pad(screen, 2);
+    screen_wrap(screen, STYLE_DIM, 2, "%s", device->theory->caption);
 }

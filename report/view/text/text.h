@@ -1,6 +1,7 @@
 /* The report as text, in 80 columns. */
 #pragma once
 
+#include "report/analysis/formula/estimate.h"
 #include "report/analysis/report.h"
 #include "report/analysis/usage/breakdown.h"
 #include "report/view/text/screen.h"
@@ -9,6 +10,10 @@ void text_report(struct screen *screen, const struct report *report);
 /* The lines about the run as a whole: simulated, cut short, and what the recording lacks. */
 void text_run(struct screen *screen, const struct report *report);
 void text_device(struct screen *screen, const struct device_report *device);
+
+/* `vramtrace estimate`, and the tensors that one layer saves under the textbook's terms. */
+void text_estimate(struct screen *screen, const struct estimate *estimate);
+void text_estimated_layer(struct screen *screen, const struct estimate *estimate);
 
 /* A section starts with screen_heading() and ends its last line, or prints nothing at all. */
 typedef void text_section(struct screen *screen, const struct device_report *device);

@@ -1,4 +1,4 @@
-#include "report/view/text/theory.h"
+#include "report/view/text/text.h"
 
 #include "report/analysis/theory/description.h"
 #include "report/base/size.h"

@@ -4,7 +4,6 @@
 #include "report/analysis/theory/theory.h"
 #include "report/base/size.h"
 #include "report/view/text/text.h"
-#include "report/view/text/theory.h"
 
 #define AMOUNT_WIDTH 9
 #define LABEL_WIDTH (SCREEN_COLUMNS - 3 * AMOUNT_WIDTH)

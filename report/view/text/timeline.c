@@ -108,8 +108,7 @@ void text_timeline(struct screen *screen, const struct device_report *device)
 {
     const struct timelines *timelines = device->timelines;
     const struct totals *totals = &device->model.totals;
-    uint64_t top = totals->reserved.bytes > totals->allocated.bytes ? totals->reserved.bytes
-                                                                    : totals->allocated.bytes;
+    uint64_t top = MAX(totals->reserved.bytes, totals->allocated.bytes);
     if (!top || !timelines->run.rows.count)
         return;
     int room = SCREEN_COLUMNS - AXIS_WIDTH - 1;

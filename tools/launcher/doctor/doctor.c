@@ -1,4 +1,4 @@
-#include "tools/launcher/doctor/doctor.h"
+#include "tools/launcher/launcher.h"
 
 #include <stdarg.h>
 #include <string.h>

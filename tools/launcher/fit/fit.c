@@ -1,4 +1,4 @@
-#include "tools/launcher/fit/fit.h"
+#include "tools/launcher/launcher.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/launcher/fit/fit.h"
+#include "tools/launcher/launcher.h"
 
 #define LARGEST_VALUE UINT64_C(1000000000000)
 

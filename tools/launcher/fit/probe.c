@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "report/base/memory.h"
+#include "report/cli/progress_bar.h"
 
 #define POLL_SECONDS 0.1
 /* Each look reads the traces from their start, and must leave most of the time to the command. */
@@ -106,14 +107,14 @@ bool probe_run(struct probe *probe, const struct fit_options *options,
     if (!start(probe, options->command, error))
         return false;
     struct watch watch = {INFINITY, INFINITY};
-    double began = trial_clock(), rest = POLL_SECONDS;
+    double began = monotonic_seconds(), rest = POLL_SECONDS;
     for (;;) {
         bool ended = trial_wait(&probe->trial, rest);
         if (trial_interruption())
             return fail(error, "interrupted");
-        double now = trial_clock();
+        double now = monotonic_seconds();
         look(probe);
-        rest = fmax(POLL_SECONDS, (trial_clock() - now) * REST_PER_READING);
+        rest = fmax(POLL_SECONDS, (monotonic_seconds() - now) * REST_PER_READING);
         probe->seconds = now - began;
         probe->status = probe->trial.status;
         if (ended)

@@ -204,10 +204,7 @@ void summary_print_json(const struct fit_loop *loop, const struct fit_options *o
         json_object_set_new(root, "growth_per_step", json_count(use->growth));
         json_object_set_new(root, "at_peak", json_buckets(use->at_peak));
     }
-    json_t *runs = json_array();
-    ARRAY_FOREACH (probe, &loop->probes)
-        json_array_append_new(runs, json_run(probe));
-    json_object_set_new(root, "runs", runs);
+    json_object_set_new(root, "runs", JSON_LIST(probe, &loop->probes, json_run(probe)));
     json_print(stdout, root);
 }
 
