@@ -3,7 +3,7 @@
 # make test     sets up, builds and runs the tests
 # make install  installs under PREFIX (and DESTDIR)
 #
-# docs/development.md lists the other targets. Each part of the tree has its rules in a `*.mk` file
+# docs/architecture.md lists the other targets. Each part of the tree has its rules in a `*.mk` file
 # beside it, and adds what it builds to `all`.
 BUILD ?= build
 VENV ?= .venv

@@ -2,7 +2,7 @@
 
     vramtrace run --simulate a100-80gb --no-trace -- python tests/sim/published.py
 
-The models and loops are written from each source's description. docs/simulated-gpu.md cites them.
+The models and loops are written from each source's description. docs/verification.md cites them.
 """
 
 import multiprocessing

@@ -1,4 +1,4 @@
-/* The files that torch.cuda.memory._dump_snapshot() writes. docs/snapshots.md has the limits. */
+/* The files that torch.cuda.memory._dump_snapshot() writes. docs/frameworks.md has the limits. */
 #pragma once
 
 #include "report/read/source.h"

@@ -1,5 +1,4 @@
-/* The keys "bloat", "what_if", "replay" and "out_of_memory". docs/bloat.md and
- * docs/out-of-memory.md describe them. */
+/* The keys "bloat", "what_if", "replay" and "out_of_memory". docs/json.md describes them. */
 #include "report/analysis/cache/cache.h"
 #include "report/read/shape_text.h"
 #include "report/view/json/json.h"

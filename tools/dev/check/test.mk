@@ -1,16 +1,22 @@
 # PYTEST_FLAGS narrows a run: `make test PYTEST_FLAGS="tests/ship -k fit"`.
-.PHONY: test test-all test-sanitize sanitize
+.PHONY: test test-slow test-all test-sanitize sanitize
 
 # Each worker holds a PyTorch of its own, so more than a few gain little and cost much memory.
 TEST_WORKERS ?= $(shell n=$$(nproc); echo $$((n < 4 ? n : 4)))
 
-# $(call suite,BUILD,MARKERS)
+# $(call pytest,MARKERS) and $(call suite,BUILD,MARKERS)
+pytest = -- -q -n $(TEST_WORKERS) --dist loadfile -m "$(1)" $(PYTEST_FLAGS)
 suite = VRAMTRACE_BUILD=$(abspath $(1)) $(VENV)/bin/python tools/dev/check/suite.py \
-	$(UNIT_TESTS:$(BUILD)/%=$(1)/%) -- -q -n $(TEST_WORKERS) --dist loadfile -m "$(2)" $(PYTEST_FLAGS)
+	$(UNIT_TESTS:$(BUILD)/%=$(1)/%) $(call pytest,$(2))
 
 test: setup-test
 	@$(MAKE_IN_PARALLEL) all unit-programs
 	@$(call suite,$(BUILD),not slow)
+
+test-slow: setup-slow
+	@$(MAKE_IN_PARALLEL) all unit-programs
+	@VRAMTRACE_BUILD=$(abspath $(BUILD)) $(VENV)/bin/python tools/dev/check/suite.py \
+		$(call pytest,slow and not exhaustive)
 
 test-all: setup-slow
 	@$(MAKE_IN_PARALLEL) all unit-programs
