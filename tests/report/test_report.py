@@ -143,7 +143,7 @@ def test_a_files_name_stays_text(gpu, tmp_path):
         (None, "No such file"),
         (b"", "empty"),
         (b"step,loss\n1,0.5\n", "not a vramtrace trace"),
-        (gzip.compress(b"trace"), "compressed with gzip"),
+        (gzip.compress(b"trace", mtime=0), "compressed with gzip"),
     ],
 )
 def test_an_unreadable_input_is_refused_by_name(build, tmp_path, content, cause):
