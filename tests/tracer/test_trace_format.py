@@ -122,6 +122,26 @@ def test_damaged_details_end_the_events(build, write, damage):
     assert (report["cut"], report["devices"][0]["allocations"]) == (True, 1)
 
 
+def test_two_allocators_on_one_device(build, write):
+    # Layers 1 and 0 are PyTorch's segment and block, 3 and 2 TensorFlow's.
+    blocks = [(1, 2 << 20, 1 << 16), (0, 512, 0), (3, 8 << 20, 1 << 16), (2, 4096, 0)]
+    events = b"".join(
+        record(SITE, layer, 0, 0, size, 1, 0, 0, 0) + varints(place << 2 | 3, place, step << 2, 1)
+        for place, (layer, size, step) in enumerate(blocks)
+    )
+    seen = b"".join(record(LAYER_SEEN, 0, layer) for layer in range(4))
+    path = write(trace(native_stack(b"f") + seen, events))
+    for flags, wanted in [
+        ([], ("pytorch", 512, 2 << 20)),
+        (["--allocator", "tensorflow"], ("tensorflow", 4096, 8 << 20)),
+    ]:
+        (device,) = build.report(path, *flags)["devices"]
+        assert (device["level"], device["peak_allocated"], device["peak_reserved"]) == wanted
+        assert device["allocators"] == ["pytorch", "tensorflow"]
+        owners = device["whole_device"]["owners"]
+        assert sorted(owner["bytes"] for owner in owners) == [2 << 20, 8 << 20]
+
+
 def limit_memory_and_time():
     resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
     resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
