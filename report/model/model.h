@@ -33,6 +33,7 @@ struct model {
     uint32_t backward_passes;
     uint32_t forward_passes; /* calls of a module from outside any module */
     uint64_t evidence;       /* every SEEN_ bit that an allocation or a mark shows */
+    const struct inventory *inventory; /* the one that describes the peak best, or NULL */
     struct survey *survey;
     struct variables variables; /* TensorFlow's */
 };

@@ -85,6 +85,9 @@ struct event {
     /* A small number that no other live block has, and that is reused after the free, so that
      * state for each live block can sit in an array. For EVENT_ALLOC and EVENT_FREE. */
     uint32_t slot;
+    /* For an allocation, free or failure, the instance of the innermost module that was running at
+     * the request, or 0. An inventory names it. */
+    uint32_t module;
     uint32_t stream; /* numbered densely; 0 is the default stream */
     uint16_t thread; /* numbered densely */
     uint16_t pool;   /* numbered densely; 0 is the default pool, others are graphs' or MemPools */

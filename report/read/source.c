@@ -113,6 +113,9 @@ void source_close(struct source *source)
         close(source->descriptor);
     ARRAY_FREE(&source->run.notes);
     ARRAY_FREE(&source->devices);
+    ARRAY_FOREACH (inventory, &source->inventories)
+        inventory_deinit(inventory);
+    ARRAY_FREE(&source->inventories);
     catalog_deinit(&source->catalog);
     free(source);
 }

@@ -6,6 +6,7 @@
 #include "report/read/catalog.h"
 #include "report/read/event.h"
 #include "report/read/framework.h"
+#include "report/read/inventory.h"
 
 /* In both structures texts belong to the catalog, and are "" where unknown. */
 struct device_info {
@@ -51,6 +52,7 @@ struct source {
     struct run_info run;
     struct catalog catalog;
     ARRAY(struct device_info) devices; /* by rising index */
+    ARRAY(struct inventory) inventories; /* by rising time */
     const struct source_format *format;
     void *state; /* the format's own */
     int descriptor;

@@ -18,7 +18,7 @@ enum role {
 
 struct read_site {
     uint64_t bytes;
-    uint32_t stack, shape, stream;
+    uint32_t stack, shape, stream, module;
     uint16_t pool;
     uint8_t grad_flags, memory;
     uint32_t successor;
@@ -125,6 +125,7 @@ static inline void fill_event(struct event *event, const struct reading *reading
     event->time_ns = reading->counters.time_ns;
     event->stack = site->stack;
     event->shape = site->shape;
+    event->module = site->module;
     event->stream = site->stream;
     event->thread = reading->thread;
     event->pool = site->pool;
