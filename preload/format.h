@@ -113,7 +113,7 @@ enum trace_definition {
 
 /* A device's stream. */
 enum trace_record {
-    TRACE_SITE = 1,  /* layer, memory, enum trace_grad, bytes, stack, shape, stream, pool */
+    TRACE_SITE = 1,  /* layer, memory, enum trace_grad, bytes, stack, shape, stream, pool, module */
     TRACE_THREAD,    /* thread, enum trace_thread_flag. Holds until the next */
     TRACE_TIME,      /* microseconds. No other typed record moves the clock, but a key frame */
     TRACE_COMPLETED, /* place, whose free was deferred */
@@ -139,6 +139,12 @@ enum trace_record {
     TRACE_SITE_NATIVE_FRAME, /* offset, symbol, module */
     TRACE_SITE_SHAPE,        /* as TRACE_SHAPE */
 };
+
+/* A module's number is bits 4 to 35 of its object's address, which spares the tracer a table. */
+static inline uint32_t trace_module_number(const void *object)
+{
+    return (uint32_t)((uintptr_t)object >> 4);
+}
 
 /* The function of a frame that stands for frames which were lost. As a Python frame it is the file
  * too, and so passes for the user's own line, which may be among them. */

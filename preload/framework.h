@@ -16,6 +16,7 @@ struct framework {
     /* CUDA memory is one of its segments if a module whose name starts so takes it, or if the
      * thread's `allocator` is this row. */
     const char *allocator_module;
+    const char *layer_class; /* the base class of its networks' parts, between spaces; or NULL */
     void (*describe_segment)(struct device *device, const struct moment *moment, struct site *site,
                              struct shape_key *shape);
     /* Before a segment's free. Returns whether that needs its stack. */

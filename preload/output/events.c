@@ -186,7 +186,7 @@ static inline uint64_t site_hash(const struct site *site, const struct shape_key
     for (int i = 0; i < shape->rank; i++)
         form = hash_pair(form, (uint64_t)shape->dims[i]);
     return hash_key(hash_pair(hash_pair(small, site->bytes) ^ (uintptr_t)site->stream,
-                              form ^ (uintptr_t)site->context));
+                              form ^ (uintptr_t)site->context ^ (uint64_t)site->module << 32));
 }
 
 static inline uint32_t site_number(struct event_writer *writer, const struct site *site,

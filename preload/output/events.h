@@ -19,6 +19,7 @@ struct site {
     const void *stream;  /* NULL for the default one */
     const void *context; /* whose end frees the block; not in the trace */
     uint32_t stack;
+    uint32_t module; /* trace_module_number() of the innermost that is running, or 0 */
     uint16_t pool;
     uint8_t layer; /* enum trace_layer */
     uint8_t memory : 6, grad : 2;

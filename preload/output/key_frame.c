@@ -66,7 +66,7 @@ uint32_t site_add(struct event_writer *writer, const struct known_site *known)
         write_details(&writer->sink, known->details);
     sink_record(&writer->sink, TRACE_SITE,
                 FIELDS(site->layer, site->memory, site->grad, site->bytes, site->stack,
-                       known->shape, stream, site->pool));
+                       known->shape, stream, site->pool, site->module));
     return number;
 }
 

@@ -22,7 +22,7 @@ static COLD const char *moved_first_argument(const char *frame, const char *code
     return NULL;
 }
 
-static inline const char *first_argument_type(const char *frame, const char *code)
+static inline const char *first_argument(const char *frame, const char *code)
 {
     const struct python_layout *layout = &python_interpreter.layout;
     if (!int_at(code, layout->code.argument_count))
@@ -32,11 +32,8 @@ static inline const char *first_argument_type(const char *frame, const char *cod
         argument = moved_first_argument(frame, code);
     if (UNLIKELY(!argument))
         return NULL;
-    const char *type = pointer_at(argument, PYTHON_OBJECT_TYPE);
-    if (type != python_interpreter.cell_type)
-        return type;
-    argument = pointer_at(argument, PYTHON_CELL_CONTENT);
-    return argument ? pointer_at(argument, PYTHON_OBJECT_TYPE) : NULL;
+    bool is_cell = pointer_at(argument, PYTHON_OBJECT_TYPE) == python_interpreter.cell_type;
+    return is_cell ? pointer_at(argument, PYTHON_CELL_CONTENT) : argument;
 }
 
 /* False for a frame of the interpreter's own, whose fields are not all set. */
@@ -49,7 +46,8 @@ static inline bool read_frame(const char *frame, struct python_frame *result)
     result->position = layout->minor >= PYTHON_INLINE_CODE_SINCE
                            ? (intptr_t)pointer_at(frame, layout->frame.position)
                            : int_at(frame, layout->frame.position);
-    result->first_argument_type = first_argument_type(frame, result->code);
+    const char *argument = result->first_argument = first_argument(frame, result->code);
+    result->first_argument_type = argument ? pointer_at(argument, PYTHON_OBJECT_TYPE) : NULL;
     return true;
 }
 
@@ -80,4 +78,15 @@ uint64_t python_frames_hash(void)
                              (uintptr_t)read.code ^ (uint64_t)read.position << 44);
     }
     return hash;
+}
+
+const void *python_first_argument(size_t depth)
+{
+    const char *thread = python_thread();
+    FOR_EACH_FRAME (frame, thread) {
+        struct python_frame read;
+        if (read_frame(frame, &read) && !depth--)
+            return read.first_argument;
+    }
+    return NULL;
 }

@@ -23,15 +23,18 @@ const void *python_code_address(void);
 struct python_frame {
     const char *code;
     intptr_t position;
-    const char *first_argument_type; /* NULL where there is none */
+    const char *first_argument, *first_argument_type; /* NULL where there is none */
 };
 
 /* Stores this thread's frames, the innermost first, and returns how many. */
 size_t python_frames(struct python_frame *frames, size_t capacity);
 
-/* Stands for all that python_frames() would give, and is 0 for no frames. The addresses of code
- * objects and classes get reused, so this holds only for frames passed to python_watch(), and only
- * while python_generation() stays the same. */
+/* That of the frame which python_frames() would store at this index, or NULL. */
+const void *python_first_argument(size_t depth);
+
+/* Stands for all that python_frames() would give but the arguments themselves, and is 0 for no
+ * frames. The addresses of code objects and classes get reused, so this holds only for frames
+ * passed to python_watch(), and only while python_generation() stays the same. */
 uint64_t python_frames_hash(void);
 void python_watch(const struct python_frame *frame);
 unsigned python_generation(void);

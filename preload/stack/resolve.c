@@ -33,11 +33,20 @@ static struct stack_scratch *scratch_of(struct stack_cache *cache)
     return cache->scratch;
 }
 
-uint32_t resolve_python(struct stack_cache *cache, uint32_t caller)
+static bool is_module_method(const struct python_place *place)
+{
+    FOR_EACH_FRAMEWORK_WITH (row, layer_class)
+        if (strstr(place->self_ancestry, (*row)->layer_class))
+            return true;
+    return false;
+}
+
+struct captured_stack resolve_python(struct stack_cache *cache, uint32_t caller)
 {
     struct stack_scratch *scratch = scratch_of(cache);
     if (!scratch)
-        return caller;
+        return (struct captured_stack){.number = caller};
+    uint8_t module_frame = 0;
     struct python_place *place = &scratch->python.place;
     size_t count = python_frames(scratch->python.frames, MAX_PYTHON_FRAMES + 1);
     if (count > MAX_PYTHON_FRAMES) {
@@ -47,12 +56,14 @@ uint32_t resolve_python(struct stack_cache *cache, uint32_t caller)
     }
     for (size_t i = count; i-- > 0;) {
         python_watch(&scratch->python.frames[i]);
-        if (python_describe(&scratch->python.frames[i], place))
-            caller =
-                define_stack(caller, define_python_frame(place->function, place->file, place->line,
-                                                         place->self_class, place->self_ancestry));
+        if (!python_describe(&scratch->python.frames[i], place))
+            continue;
+        caller = define_stack(caller, define_python_frame(place->function, place->file, place->line,
+                                                          place->self_class, place->self_ancestry));
+        if (i < UINT8_MAX && is_module_method(place))
+            module_frame = (uint8_t)(i + 1);
     }
-    return caller;
+    return (struct captured_stack){.number = caller, .module_frame = module_frame};
 }
 
 /* The frame's number, and as the extra the allocator that it is in. */

@@ -8,7 +8,7 @@
 #define MAX_PYTHON_FRAMES 1024
 #define MAX_NATIVE_FRAMES 256
 
-uint32_t resolve_python(struct stack_cache *cache, uint32_t caller);
+struct captured_stack resolve_python(struct stack_cache *cache, uint32_t caller);
 
 struct resolved_stack {
     struct captured_stack stack;

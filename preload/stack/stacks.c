@@ -25,7 +25,7 @@ struct native_record {
     uint32_t stack;
     uint32_t next; /* with the same key: in words from the start of the records, plus one; or 0 */
     uint16_t check_count;
-    uint8_t allocator;
+    uint8_t allocator, module_frame;
     slot_check checks[];
 };
 
@@ -37,17 +37,22 @@ static COLD void count_check(uint32_t cached, uint32_t unwound)
     __atomic_fetch_add(&stack_checks.different, cached != unwound, __ATOMIC_RELAXED);
 }
 
-static COLD uint32_t learn_python(struct stack_cache *cache, uint64_t key, uint32_t caller)
+/* In `python`, the value is the stack and the extra is its module's frame. */
+static COLD struct captured_stack learn_python(struct stack_cache *cache, uint64_t key,
+                                               uint32_t caller)
 {
-    uint32_t stack = resolve_python(cache, caller);
-    map_add_within(&cache->python, REMEMBERED_STACKS, key, stack);
+    struct captured_stack stack = resolve_python(cache, caller);
+    struct map_entry *entry = map_add_within(&cache->python, REMEMBERED_STACKS, key, stack.number);
+    if (entry)
+        entry->extra = stack.module_frame;
     return stack;
 }
 
-static inline uint32_t python_stack(struct stack_cache *cache, uint64_t hash, uint32_t caller)
+static inline struct captured_stack python_stack(struct stack_cache *cache, uint64_t hash,
+                                                 uint32_t caller)
 {
     if (!hash)
-        return caller;
+        return (struct captured_stack){.number = caller};
     unsigned generation = python_generation() + ACQUIRE(overflow_generation);
     if (UNLIKELY(generation != cache->python_generation)) {
         map_deinit(&cache->python);
@@ -58,13 +63,13 @@ static inline uint32_t python_stack(struct stack_cache *cache, uint64_t hash, ui
     if (UNLIKELY(!entry))
         return learn_python(cache, key, caller);
     if (UNLIKELY(stack_checks.is_on))
-        count_check(entry->value, resolve_python(cache, caller));
-    return entry->value;
+        count_check(entry->value, resolve_python(cache, caller).number);
+    return (struct captured_stack){.number = entry->value, .module_frame = (uint8_t)entry->extra};
 }
 
 uint32_t stack_capture_python(struct stack_cache *cache, uint32_t caller)
 {
-    return python_stack(cache, python_frames_hash(), caller);
+    return python_stack(cache, python_frames_hash(), caller).number;
 }
 
 static void forget_native(struct stack_cache *cache)
@@ -118,7 +123,7 @@ static struct native_record *find_native(const struct stack_cache *cache, uint64
 static COLD void check(struct stack_cache *cache, const struct native_record *record,
                        const uintptr_t *origin, uint32_t caller, bool has_python)
 {
-    caller = resolve_python(cache, caller);
+    caller = resolve_python(cache, caller).number;
     count_check(record->stack, resolve_native(cache, origin, caller, has_python).stack.number);
 }
 
@@ -129,24 +134,28 @@ static inline struct captured_stack use(struct stack_cache *cache, struct native
     cache->previous = record;
     for (int line = 0; line < PREFETCHED_LINES; line++)
         __builtin_prefetch((const void *)((uintptr_t)record->successor + line * CACHE_LINE));
-    return (struct captured_stack){record->stack, record->allocator, &record->hint};
+    return (struct captured_stack){record->stack, record->allocator, record->module_frame,
+                                   &record->hint};
 }
 
 static __attribute__((noinline)) struct captured_stack
 capture_unforeseen(struct stack_cache *cache, const uintptr_t *origin, uint32_t caller,
                    uint64_t python_hash, uint64_t python_key)
 {
-    uint32_t python = python_stack(cache, python_hash, caller);
-    uint64_t key = hash_key(hash_pair((uintptr_t)origin, (uint64_t)python << 1 | !python_hash));
+    struct captured_stack python = python_stack(cache, python_hash, caller);
+    uint64_t key =
+        hash_key(hash_pair((uintptr_t)origin, (uint64_t)python.number << 1 | !python_hash));
     struct native_record *record = find_native(cache, key, origin);
     if (UNLIKELY(!record)) {
-        struct resolved_stack resolved = resolve_native(cache, origin, python, python_hash);
+        struct resolved_stack resolved = resolve_native(cache, origin, python.number, python_hash);
+        resolved.stack.module_frame = python.module_frame;
         if (!resolved.check_count || !(record = remember_native(cache, key, &resolved)))
             return resolved.stack;
     } else if (UNLIKELY(stack_checks.is_on)) {
         check(cache, record, origin, caller, python_hash);
     }
     record->python_key = python_key;
+    record->module_frame = python.module_frame;
     if (cache->previous)
         cache->previous->successor = record;
     return use(cache, record);

@@ -8,6 +8,7 @@
 
 #include "preload/base/map.h"
 #include "preload/output/events.h"
+#include "preload/python/python.h"
 
 /* All zeros is an empty cache. */
 struct stack_cache {
@@ -22,7 +23,8 @@ struct stack_cache {
 
 struct captured_stack {
     uint32_t number;
-    uint8_t allocator; /* the row of `frameworks` whose module it runs through, plus one; or 0 */
+    uint8_t allocator;    /* the row of `frameworks` whose module it runs through, plus one; or 0 */
+    uint8_t module_frame; /* the innermost Python frame of a module's method, from 1; or 0 */
     struct site_hint *hint; /* kept with the stack, until the next capture; may be NULL */
 };
 
@@ -34,6 +36,13 @@ struct captured_stack {
 struct captured_stack stack_capture(struct stack_cache *cache, const uintptr_t *origin,
                                     uint32_t caller);
 uint32_t stack_capture_python(struct stack_cache *cache, uint32_t caller);
+
+/* For struct site. An instance is no part of a stack, or stacks would multiply by the layers. */
+static inline uint32_t stack_module(struct captured_stack stack)
+{
+    return stack.module_frame ? trace_module_number(python_first_argument(stack.module_frame - 1U))
+                              : 0;
+}
 
 /* With VRAMTRACE_CHECK_STACKS=1, each stack that the cache knew is also unwound, and compared. */
 struct stack_checks {

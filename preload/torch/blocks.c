@@ -36,6 +36,7 @@ static __attribute__((noinline, flatten)) void record_block(const struct block_r
     const uintptr_t *origin = LIKELY(request) ? request->origin : STACK_ORIGIN();
     struct captured_stack stack = stack_capture(&device->stacks, origin, autograd_caller());
     site.stack = stack.number;
+    site.module = stack_module(stack);
     if (LIKELY(request))
         request->is_taken = true;
     torch_thread.last_device = report->device;

@@ -19,6 +19,7 @@ void read_site(struct reading *reading, struct tables *tables, struct cursor *fi
     site.shape = field_number(fields, &reading->trace->shapes);
     site.stream = (uint32_t)field_below(fields, TRACE_MAX_STREAMS);
     site.pool = (uint16_t)field_below(fields, TRACE_MAX_STREAMS);
+    site.module = cursor_left(fields) ? (uint32_t)cursor_varint(fields) : 0;
     fields->failed |= tables->sites.count >= TRACE_MAX_PLACES;
     if (reading->has_details)
         take_site_details(reading, &site, fields);
