@@ -24,6 +24,7 @@
 #define TRACE_MAX_BLOCK (UINT64_C(1) << 50)
 /* And threads, and pools. The last number stands for all others. */
 #define TRACE_MAX_STREAMS 65536
+#define TRACE_MAX_GRAPHS 65536
 
 enum trace_state {
     TRACE_RUNNING, /* or killed */
@@ -129,7 +130,7 @@ enum trace_record {
      * same for each layer. Forgets places, sites, the last address and the thread. Sites and kept
      * blocks follow, up to TRACE_KEY_FRAME_END. */
     TRACE_KEY_FRAME,
-    TRACE_KEPT, /* site, allocations since the previous kept one, whether deferred, address */
+    TRACE_KEPT, /* site, allocations since the last kept one, whether deferred, address, [roles] */
     TRACE_KEY_FRAME_END,
     /* The details of the next site: a stack or a shape that the definitions had no room for. They
      * overrule the site's own field. Each text here is its bytes and a zero byte. */
@@ -138,6 +139,10 @@ enum trace_record {
     TRACE_SITE_PYTHON_FRAME, /* line, function, file, class of self, its ancestry */
     TRACE_SITE_NATIVE_FRAME, /* offset, symbol, module */
     TRACE_SITE_SHAPE,        /* as TRACE_SHAPE */
+
+    TRACE_ROLE = 21,  /* place, the enum trace_role bits that its block did not have yet */
+    TRACE_CAST = 22,  /* place, of whose block autocast made the allocation just before */
+    TRACE_GRAPH = 23, /* stack, graph, enum trace_graph_action */
 };
 
 /* A module's number is bits 4 to 35 of its object's address, which spares the tracer a table. */
@@ -171,6 +176,29 @@ enum trace_thread_flag {
     TRACE_IN_BACKWARD = 1 << 0,
     TRACE_IN_COLLECTOR = 1 << 1,
     TRACE_DEFERS = 1 << 2, /* a free leaves its block waiting for TRACE_COMPLETED */
+    /* The arguments of the backward call. The other three say nothing without the first. */
+    TRACE_BACKWARD_OBSERVED = 1 << 3,
+    TRACE_KEEPS_GRAPH = 1 << 4,
+    TRACE_CREATES_GRAPH = 1 << 5,
+    TRACE_RETURNS_GRADIENTS = 1 << 6, /* and does not accumulate them */
+};
+
+/* What the framework was seen to do with a block. */
+enum trace_role {
+    TRACE_ROLE_SAVED = 1 << 0,    /* autograd holds it for backward */
+    TRACE_ROLE_PACKED = 1 << 1,   /* autograd gave it to a hook to save, which may not keep it */
+    TRACE_ROLE_LEAF = 1 << 2,     /* autograd made it a gradient accumulator */
+    TRACE_ROLE_WEIGHT = 1 << 3,   /* a module's parameter or buffer */
+    TRACE_ROLE_STATE = 1 << 4,    /* in an optimizer's state */
+    TRACE_ROLE_GRADIENT = 1 << 5, /* a parameter's .grad */
+    TRACE_ROLE_ALL = (1 << 6) - 1,
+};
+
+enum trace_graph_action {
+    TRACE_GRAPH_BEGIN, /* of a capture, which replaces any earlier one of that number */
+    TRACE_GRAPH_END,   /* may come twice */
+    TRACE_GRAPH_REPLAY,
+    TRACE_GRAPH_ACTION_COUNT,
 };
 
 enum trace_memory {

@@ -349,6 +349,33 @@ void events_mark(struct event_writer *writer, const struct moment *moment, uint3
     write_record(writer, moment, TRACE_MARK, FIELDS(stack_in_file(stack), text));
 }
 
+void events_graph(struct event_writer *writer, const struct moment *moment, uint32_t stack,
+                  uint32_t graph, enum trace_graph_action action)
+{
+    begin_event(writer);
+    write_record(writer, moment, TRACE_GRAPH, FIELDS(stack_in_file(stack), graph, action));
+}
+
+void events_role(struct event_writer *writer, uint64_t address, unsigned roles)
+{
+    begin_event(writer);
+    const struct map_entry *place = map_find(&writer->places, place_key(SPACE_TORCH, address));
+    if (!place || place_state(place) != PLACE_LIVE)
+        return;
+    uint64_t *serial = &writer->serials[place->value];
+    uint64_t new_roles = roles & TRACE_ROLE_ALL & ~(*serial >> SERIAL_BITS);
+    *serial |= new_roles << SERIAL_BITS;
+    if (new_roles)
+        sink_record(&writer->sink, TRACE_ROLE, FIELDS(place->value, new_roles));
+}
+
+void events_cast(struct event_writer *writer, uint64_t source)
+{
+    const struct map_entry *place = map_find(&writer->places, place_key(SPACE_TORCH, source));
+    if (place && place_state(place) == PLACE_LIVE)
+        sink_record(&writer->sink, TRACE_CAST, FIELDS(place->value));
+}
+
 const struct known_site *events_find(const struct event_writer *writer, enum address_space space,
                                      uint64_t address)
 {

@@ -68,6 +68,8 @@ enum place_state {
 /* In `places`, the value is the place's number and the extra is its site above its state. */
 #define PLACE_STATE_BITS 2
 #define NO_SITE UINT32_MAX
+/* In `serials`, a block's enum trace_role bits lie above this many. */
+#define SERIAL_BITS 56
 
 /* The epochs that the cap never drops: each layer's peak, then these. */
 enum {
@@ -129,6 +131,12 @@ void events_free_context(struct event_writer *writer, const struct moment *momen
 void events_settings(struct event_writer *writer, const struct moment *moment, uint32_t text);
 void events_mark(struct event_writer *writer, const struct moment *moment, uint32_t stack,
                  uint32_t text);
+/* These two do nothing unless a block of PyTorch's is live at the address. The second follows the
+ * allocation of the cast. */
+void events_role(struct event_writer *writer, uint64_t address, unsigned roles);
+void events_cast(struct event_writer *writer, uint64_t source);
+void events_graph(struct event_writer *writer, const struct moment *moment, uint32_t stack,
+                  uint32_t graph, enum trace_graph_action action);
 /* A record about contexts or the device's memory. */
 void events_record(struct event_writer *writer, const struct moment *moment, enum trace_record type,
                    const uint64_t *fields, size_t count);

@@ -75,7 +75,13 @@ struct kept {
     uint64_t serial;
     uint64_t key;
     uint32_t extra;
+    uint8_t roles;
 };
+
+static uint64_t serial_at(const struct event_writer *writer, uint32_t place)
+{
+    return writer->serials[place] & ((UINT64_C(1) << SERIAL_BITS) - 1);
+}
 
 static int compare_serials(const void *left, const void *right)
 {
@@ -95,7 +101,8 @@ static struct kept *gather_kept(const struct event_writer *writer, uint32_t *cou
     struct kept *next = kept;
     MAP_FOREACH (place, &writer->places)
         if (place_state(place) != PLACE_EMPTY)
-            *next++ = (struct kept){writer->serials[place->value], place->key, place->extra};
+            *next++ = (struct kept){serial_at(writer, place->value), place->key, place->extra,
+                                    (uint8_t)(writer->serials[place->value] >> SERIAL_BITS)};
     qsort(kept, *count, sizeof *kept, compare_serials);
     return kept;
 }
@@ -121,11 +128,13 @@ static bool write_kept(struct event_writer *writer, const struct kept *kept,
         return tracing_fail_for_memory();
     place->extra = kept->extra;
     place->extra = site << PLACE_STATE_BITS | place_state(place);
-    writer->serials[number] = kept->serial;
+    writer->serials[number] = kept->serial | (uint64_t)kept->roles << SERIAL_BITS;
 
-    uint64_t fields[5] = {site, kept->serial - (number ? writer->serials[number - 1] : 0),
+    uint64_t fields[6] = {site, kept->serial - (number ? serial_at(writer, number - 1) : 0),
                           place_state(place) == PLACE_DEFERRED};
     size_t count = 3 + address_fields(writer, place_address(place), fields + 3);
+    if (kept->roles)
+        fields[count++] = kept->roles;
     sink_record(&writer->sink, TRACE_KEPT, fields, count);
     return true;
 }

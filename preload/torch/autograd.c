@@ -14,7 +14,7 @@ void autograd_forget_parent(void)
 {
     lock = (struct lock){0};
     autograd.passes = torch_thread.backward_depth && !torch_thread.is_autograd_worker;
-    autograd.caller = 0;
+    autograd.caller = autograd.kind = 0;
 }
 
 bool autograd_ask_engine(void)
@@ -34,8 +34,16 @@ static bool capture_caller(struct device *device, void *stack)
     return true;
 }
 
+/* Only the low byte of a bool's register counts. */
+static uint32_t kind_of(word keep_graph, word create_graph, word accumulate)
+{
+    return TRACE_BACKWARD_OBSERVED | ((uint8_t)keep_graph ? TRACE_KEEPS_GRAPH : 0) |
+           ((uint8_t)create_graph ? TRACE_CREATES_GRAPH : 0) |
+           ((uint8_t)accumulate ? 0 : TRACE_RETURNS_GRADIENTS);
+}
+
 /* Returns whether the call is the outermost. */
-static bool begin_pass(void)
+static bool begin_pass(uint32_t kind)
 {
     bool is_nested = autograd_flags();
     torch_thread.backward_depth++;
@@ -45,6 +53,7 @@ static bool begin_pass(void)
     session_visit_devices(torch_thread.last_device, capture_caller, &caller);
     HOLD(&lock);
     PUBLISH(autograd.caller, !autograd.passes || caller == autograd.caller ? caller : 0);
+    PUBLISH(autograd.kind, !autograd.passes || kind == autograd.kind ? kind : 0);
     PUBLISH(autograd.passes, autograd.passes + 1);
     PUBLISH(autograd.is_hook_live, true);
     return true;
@@ -70,7 +79,8 @@ struct tensor_list {
     struct tensor_list name(word engine, word roots, word inputs, word keep_graph,                 \
                             word create_graph, word accumulate, word outputs, word extra)          \
     {                                                                                              \
-        __attribute__((cleanup(end_pass))) bool is_outermost = begin_pass();                       \
+        __attribute__((cleanup(end_pass))) bool is_outermost =                                     \
+            begin_pass(kind_of(keep_graph, create_graph, accumulate));                             \
         return ((__typeof__(&name))REAL(symbol))(engine, roots, inputs, keep_graph, create_graph,  \
                                                  accumulate, outputs, extra);                      \
     }

@@ -37,8 +37,10 @@ static __attribute__((noinline, flatten)) void record_block(const struct block_r
     struct captured_stack stack = stack_capture(&device->stacks, origin, autograd_caller());
     site.stack = stack.number;
     site.module = stack_module(stack);
-    if (LIKELY(request))
+    if (LIKELY(request)) {
         request->is_taken = true;
+        request->address = report->address;
+    }
     torch_thread.last_device = report->device;
     torch_thread.recorded_event_count = 0;
 
@@ -48,6 +50,9 @@ static __attribute__((noinline, flatten)) void record_block(const struct block_r
     else
         events_failed(&device->events, &moment, &site, &shape);
     events_totals(&device->events, report->allocated, report->reserved);
+    if (torch_thread.cast_source && report->address)
+        events_cast(&device->events, torch_thread.cast_source);
+    torch_thread.cast_source = 0;
 }
 
 static __attribute__((noinline, flatten)) void record_free(const struct block_report *report)

@@ -55,6 +55,7 @@ void torch_attach_now(void)
     if (library->is_attached)
         return;
     library->is_grad_enabled = symbol_in("libc10.", "_ZN3c108GradMode10is_enabledEv");
+    library->undefined_tensor = symbol_in("libc10.", "_ZN3c1019UndefinedTensorImpl10_singletonE");
     PUBLISH(library->current_graph_task,
             symbol_in("libtorch_cpu.", "_ZN5torch8autograd25get_current_graph_task_idEv"));
     library->stream_handle = symbol_in("libc10_cuda.", "_ZNK3c104cuda10CUDAStream6streamEv");

@@ -19,6 +19,7 @@ struct torch_library {
     int (*current_graph_task)(void); /* -1 outside backward */
     struct torch_stream (*current_stream)(int8_t device);
     const void *(*stream_handle)(const struct torch_stream *stream);
+    const void *undefined_tensor; /* the TensorImpl of every tensor that has none */
     struct address_range allocator_code;
 };
 

@@ -10,9 +10,10 @@ struct torch_request {
     struct torch_request *outer;
     const uintptr_t *origin; /* of its stack, above the allocator's own frames */
     const int64_t *dims, *strides;
-    int rank;        /* -1 where unknown */
-    int scalar_type; /* PyTorch's number; -1 where unknown */
-    uint64_t bytes;  /* 0 where unknown */
+    int rank;         /* -1 where unknown */
+    int scalar_type;  /* PyTorch's number; -1 where unknown */
+    uint64_t bytes;   /* 0 where unknown */
+    uint64_t address; /* that it got, or 0 */
     const void *storage;
     const void *const *stream; /* NULL for the current one */
     uint16_t pool;

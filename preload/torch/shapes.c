@@ -3,6 +3,7 @@
 
 #include "preload/torch/abi.h"
 #include "preload/torch/request.h"
+#include "preload/torch/tensor.h"
 
 #define EMPTY                                                                                      \
     "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_"     \
@@ -41,6 +42,15 @@ static COLD void find_tail(const struct torch_request *request, const word *cons
     }
 }
 
+static inline void learn_layout(const struct torch_request *request, const word *const *tensor)
+{
+    if (UNLIKELY(!ACQUIRE(tail_offset)) && request->is_taken)
+        find_tail(request, tensor);
+    if (UNLIKELY(!ACQUIRE(tensor_header)) && request->address)
+        tensor_learn_layout(*tensor,
+                            (struct tensor_storage){request->address, torch_thread.last_device});
+}
+
 static void set_shape(struct torch_request *request, word dims, word rank, int scalar_type)
 {
     request->dims = (const int64_t *)dims;
@@ -53,8 +63,7 @@ OBJECT_HOOK(empty_hook, EMPTY)
     BEGIN_REQUEST(request);
     set_shape(&request, a0, a1, (int8_t)a4);
     CALL_OBJECT_FUNCTION(REAL(EMPTY));
-    if (UNLIKELY(!ACQUIRE(tail_offset)) && request.is_taken)
-        find_tail(&request, result);
+    learn_layout(&request, result);
     return result;
 }
 
@@ -64,8 +73,7 @@ OBJECT_HOOK(empty_strided_hook, EMPTY_STRIDED)
     set_shape(&request, a0, a1, (int8_t)a6);
     request.strides = (const int64_t *)a2;
     CALL_OBJECT_FUNCTION(REAL(EMPTY_STRIDED));
-    if (UNLIKELY(!ACQUIRE(tail_offset)) && request.is_taken)
-        find_tail(&request, result);
+    learn_layout(&request, result);
     return result;
 }
 

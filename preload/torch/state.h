@@ -11,6 +11,7 @@ struct torch_device {
     struct map storages;       /* that were resized to nothing: their shapes and sizes */
     struct map events;         /* that a deferred free waits for: the halves of its address */
     struct map deferred;       /* addresses: how many events each waits for */
+    struct map graphs;         /* CUDA graphs that were captured: their numbers */
 };
 
 /* By index, and used only inside that device. */
@@ -18,6 +19,7 @@ extern HIDDEN struct torch_device torch_devices[TRACE_MAX_DEVICES];
 
 struct torch_thread {
     struct torch_request *request; /* the innermost that is under way */
+    uint64_t cast_source;          /* the storage that autocast is about to copy, or 0 */
     int last_device;
     uint16_t backward_depth; /* calls of the autograd engine that are under way */
     bool is_autograd_worker;

@@ -155,6 +155,7 @@ static const struct {
     {"_ops::linear", SEEN_MATMUL},
     {"_ops::conv", SEEN_MATMUL},
     {"_ops::scaled_dot_product_attention", SEEN_ATTENTION},
+    {"_scaled_dot_product_attention_math", SEEN_MATH_ATTENTION},
 };
 
 static const struct {

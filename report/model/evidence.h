@@ -41,6 +41,7 @@
 #define SEEN_MLP EVIDENCE(28)
 #define SEEN_NORM EVIDENCE(29)
 #define SEEN_EMBEDDING EVIDENCE(30)
+#define SEEN_MATH_ATTENTION EVIDENCE(31) /* no fused kernel took the call */
 
 /* The kind of operator that Python called. */
 #define SEEN_OP_FILL EVIDENCE(32) /* zeros, empty, arange */

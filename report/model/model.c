@@ -71,6 +71,9 @@ void model_init(struct model *model, struct source *source, size_t device,
     model->backward_passes = (uint32_t)survey->rounds.count - 1;
     model->forward_passes = (uint32_t)survey->passes.count;
     model->evidence = survey->evidence;
+    model->roles = survey->roles;
+    model->backward_kinds = survey->backward_kinds;
+    model->graph_replays = survey->graph_replays;
 }
 
 void model_deinit(struct model *model)
@@ -86,7 +89,7 @@ struct walk {
     struct step_tracker tracker;
     struct judge judge;
     uint64_t allocations;
-    ARRAY(uint8_t) verdicts; /* by slot */
+    ARRAY(uint8_t) verdicts, roles; /* by slot */
     event_consumer *consume;
     void *context;
 };
@@ -102,6 +105,7 @@ static void annotate_allocation(struct walk *walk, struct event *event)
     /* A file that is still being written may have more to give than at the first reading. */
     if (allocation < survey->allocations) {
         uint8_t note = *survey_note(survey, allocation);
+        event->roles = *survey_roles(survey, allocation);
         if (note & (NOTE_STARTS_PASS | NOTE_STARTS_BACKWARD))
             event->starts = note & NOTE_STARTS_PASS ? STARTS_PASS : STARTS_BACKWARD;
         if (happens_now)
@@ -112,6 +116,7 @@ static void annotate_allocation(struct walk *walk, struct event *event)
     }
     event->verdict = (uint8_t)variables_verdict(walk->variables, allocation, event->verdict);
     *ARRAY_AT(&walk->verdicts, event->slot) = event->verdict;
+    *ARRAY_AT(&walk->roles, event->slot) = event->roles;
 }
 
 static void walk_batch(void *context, struct event *events, size_t count, uint64_t first_index)
@@ -123,6 +128,7 @@ static void walk_batch(void *context, struct event *events, size_t count, uint64
             annotate_allocation(walk, event);
         } else if (event->kind == EVENT_FREE) {
             event->verdict = *ARRAY_AT(&walk->verdicts, event->slot);
+            event->roles = *ARRAY_AT(&walk->roles, event->slot);
         } else {
             event->verdict = VERDICT_NO_EVIDENCE;
             if (!(event->flags & EVENT_RESTORED) &&
@@ -147,6 +153,7 @@ void model_walk(const struct model *model, event_consumer *consume, void *contex
     read_events(model, walk_batch, &walk);
     judge_deinit(&walk.judge);
     ARRAY_FREE(&walk.verdicts);
+    ARRAY_FREE(&walk.roles);
 }
 
 struct narrowing {

@@ -31,9 +31,12 @@ struct model {
     uint64_t events;      /* these five are of the whole run */
     uint32_t steps;       /* that were begun; after a gap, at least this many */
     uint32_t backward_passes;
-    uint32_t forward_passes; /* calls of a module from outside any module */
-    uint64_t evidence;       /* every SEEN_ bit that an allocation or a mark shows */
+    uint32_t forward_passes;           /* calls of a module from outside any module */
+    uint64_t evidence;                 /* every SEEN_ bit that an allocation or a mark shows */
     const struct inventory *inventory; /* the one that describes the peak best, or NULL */
+    uint8_t roles;                     /* every enum block_role that was observed */
+    uint8_t backward_kinds;            /* every enum backward_kind */
+    uint64_t graph_replays;
     struct survey *survey;
     struct variables variables; /* TensorFlow's */
 };
@@ -45,6 +48,21 @@ void model_deinit(struct model *model);
 
 /* Makes `totals` those of a part of the run. Returns false where that part has no events. */
 bool model_narrow(struct model *model, const struct window *window);
+
+/* These two take an allocation or a free from model_walk(), and tell only what was observed. */
+static inline bool is_saved_for_backward(const struct event *event)
+{
+    /* A hook may drop what it is given, as checkpointing does. */
+    bool is_kept = event->roles & BLOCK_SAVED ||
+                   (event->roles & BLOCK_PACKED && event->bucket != BUCKET_TEMPORARY);
+    return is_kept && event->bucket != BUCKET_PARAMETER && event->bucket != BUCKET_OPTIMIZER &&
+           event->bucket != BUCKET_COMMUNICATION;
+}
+
+static inline bool is_trained_weight(const struct event *event)
+{
+    return event->roles & BLOCK_LEAF && event->bucket == BUCKET_PARAMETER;
+}
 
 /* `first_index` is the number of the device's events before these. */
 typedef void event_consumer(void *context, const struct event *events, size_t count,

@@ -182,6 +182,8 @@ void passes_see_event(struct survey *survey, const struct event *event)
         if (place_of(evidence, event->flags) == PLACE_OUTSIDE && evidence & SEEN_LOSS)
             outputs_settle(&survey->surveyor->outputs, survey);
         passes_interrupt(survey, place_of(evidence, event->flags) >= PLACE_BACKWARD);
+    } else if (event->kind == EVENT_GRAPH) {
+        survey->graph_replays += event->bytes == GRAPH_REPLAY;
     } else if (event->kind == EVENT_GAP) {
         survey->surveyor->past_gap = true;
         passes_interrupt(survey, true);

@@ -44,6 +44,7 @@ void survey_deinit(struct survey *survey)
     ARRAY_FREE(&survey->passes);
     ARRAY_FREE(&survey->rounds);
     ARRAY_FREE(&survey->founders);
+    ARRAY_FREE(&survey->cast_sources);
     free(survey->forms);
     free(survey->shapes);
     free(survey->stacks);
@@ -65,7 +66,7 @@ static void see_allocation(struct survey *survey, const struct event *event)
     uint64_t allocation = survey->allocations++;
     if (allocation % NOTES_PER_PAGE == 0) {
         survey->notes = xrealloc((void *)survey->notes, survey->note_pages + 1, sizeof(uint8_t *));
-        survey->notes[survey->note_pages++] = xcalloc(NOTES_PER_PAGE, 1);
+        survey->notes[survey->note_pages++] = xcalloc(NOTES_PER_PAGE, 2);
     }
     if (!restored) {
         *survey_note(survey, allocation) = passes_advance(survey, event, place);
@@ -75,6 +76,7 @@ static void see_allocation(struct survey *survey, const struct event *event)
             outputs_see(&surveyor->outputs, survey, event, allocation);
     }
     survey->evidence |= evidence;
+    survey->backward_kinds |= event->backward;
     surveyor->loaded |= (evidence & SEEN_TORCH_LOAD) != 0;
     surveyor->just_freed.count = 0;
     surveyor->last_slot = event->slot;
@@ -202,6 +204,23 @@ static void see_free(struct survey *survey, const struct event *event)
         *ARRAY_PUSH(&surveyor->just_freed) = *block;
 }
 
+static void see_role(struct survey *survey, const struct event *event)
+{
+    const struct surveyed_block *block = &survey->surveyor->blocks.items[event->slot];
+    *survey_roles(survey, block->allocation) |= event->roles;
+    survey->roles |= event->roles;
+}
+
+static void see_cast(struct survey *survey, const struct event *event)
+{
+    uint8_t *roles = survey_roles(survey, survey->allocations - 1);
+    if (*roles & BLOCK_CAST)
+        return;
+    *roles |= BLOCK_CAST;
+    survey->roles |= BLOCK_CAST;
+    *ARRAY_PUSH(&survey->cast_sources) = event->slot;
+}
+
 void survey_read(struct survey *survey, const struct event *events, size_t count)
 {
     for (const struct event *event = events; event < events + count; event++) {
@@ -209,6 +228,10 @@ void survey_read(struct survey *survey, const struct event *events, size_t count
             see_allocation(survey, event);
         else if (event->kind == EVENT_FREE)
             see_free(survey, event);
+        else if (event->kind == EVENT_ROLE)
+            see_role(survey, event);
+        else if (event->kind == EVENT_CAST)
+            see_cast(survey, event);
         else
             passes_see_event(survey, event);
     }

@@ -1,5 +1,5 @@
 /* The first reading of a device's events. It finds the forward and backward passes and how each
- * block ends, and keeps one byte for each allocation. Private to the model. */
+ * block ends, and keeps two bytes for each allocation. Private to the model. */
 #pragma once
 
 #include "report/model/origin.h"
@@ -133,6 +133,9 @@ struct survey {
     bool load_dropped;   /* some of what torch.load read was gone by the next backward pass */
     bool leaves_gradients; /* the last whole backward pass ended with gradients of its own */
     uint32_t steps;
+    uint8_t roles, backward_kinds; /* all that were seen */
+    uint64_t graph_replays;
+    ARRAY(uint32_t) cast_sources; /* a slot for each allocation with BLOCK_CAST, in order */
     struct surveyor *surveyor;
 };
 
@@ -141,6 +144,12 @@ struct survey {
 static inline uint8_t *survey_note(const struct survey *survey, uint64_t allocation)
 {
     return &survey->notes[allocation / NOTES_PER_PAGE][allocation % NOTES_PER_PAGE];
+}
+
+/* enum block_role. They lie behind the notes, where a recording without any never touches them. */
+static inline uint8_t *survey_roles(const struct survey *survey, uint64_t allocation)
+{
+    return survey_note(survey, allocation) + NOTES_PER_PAGE;
 }
 
 static inline struct form *survey_form(const struct survey *survey, uint32_t shape)

@@ -41,6 +41,13 @@ enum event_kind {
     /* Events are missing here, `bytes` allocations among them. Events flagged EVENT_RESTORED
      * follow, and bring blocks, segments and totals to the state on the far side. */
     EVENT_GAP,
+
+    /* The live block in `slot` was seen to have `roles`. */
+    EVENT_ROLE,
+    /* Autocast made the latest allocation, as a copy of the live block in `slot`. */
+    EVENT_CAST,
+    /* At `stack`, the CUDA graph numbered `address` had its `bytes`, an enum graph_action. */
+    EVENT_GRAPH,
 };
 
 enum event_flag {
@@ -52,6 +59,31 @@ enum event_flag {
     EVENT_EXPANDABLE = 1 << 5, /* a segment event that maps or unmaps pages */
     /* Did not happen at this point: it states how things stood at the start or after a gap. */
     EVENT_RESTORED = 1 << 6,
+};
+
+/* What the framework was seen to do with a block. Snapshots have none. */
+enum block_role {
+    BLOCK_SAVED = 1 << 0,    /* autograd holds it for backward */
+    BLOCK_PACKED = 1 << 1,   /* autograd gave it to a hook to save, which may not keep it */
+    BLOCK_LEAF = 1 << 2,     /* autograd made it a gradient accumulator */
+    BLOCK_WEIGHT = 1 << 3,   /* a module's parameter or buffer */
+    BLOCK_STATE = 1 << 4,    /* in an optimizer's state */
+    BLOCK_GRADIENT = 1 << 5, /* a parameter's .grad */
+    BLOCK_CAST = 1 << 6,     /* autocast made it */
+};
+
+/* The arguments of a backward call. The others say nothing without the first. */
+enum backward_kind {
+    BACKWARD_OBSERVED = 1 << 0,
+    BACKWARD_KEEPS_GRAPH = 1 << 1,
+    BACKWARD_CREATES_GRAPH = 1 << 2,
+    BACKWARD_RETURNS_GRADIENTS = 1 << 3, /* autograd.grad() */
+};
+
+enum graph_action {
+    GRAPH_BEGIN, /* of a capture, which replaces any earlier one of that number */
+    GRAPH_END,   /* may come twice */
+    GRAPH_REPLAY,
 };
 
 enum memory_kind {
@@ -88,12 +120,16 @@ struct event {
     /* For an allocation, free or failure, the instance of the innermost module that was running at
      * the request, or 0. An inventory names it. */
     uint32_t module;
-    uint32_t stream; /* numbered densely; 0 is the default stream */
-    uint16_t thread; /* numbered densely */
-    uint16_t pool;   /* numbered densely; 0 is the default pool, others are graphs' or MemPools */
-    uint8_t kind;    /* enum event_kind */
-    uint8_t flags;   /* enum event_flag */
-    uint8_t memory;  /* enum memory_kind */
+    uint32_t stream;  /* numbered densely; 0 is the default stream */
+    uint16_t thread;  /* numbered densely */
+    uint16_t pool;    /* numbered densely; 0 is the default pool, others are graphs' or MemPools */
+    uint8_t kind;     /* enum event_kind */
+    uint8_t flags;    /* enum event_flag */
+    uint8_t memory;   /* enum memory_kind */
+    uint8_t backward; /* enum backward_kind, with EVENT_IN_BACKWARD */
+    /* enum block_role. Readers give it for EVENT_ROLE. model_walk() gives EVENT_ALLOC and
+     * EVENT_FREE all that is ever seen of their block. */
+    uint8_t roles;
 
     /* Readers leave the rest alone: model_walk() fills it in. */
     uint8_t bucket;  /* enum bucket, for EVENT_ALLOC and EVENT_FREE */

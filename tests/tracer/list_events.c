@@ -23,6 +23,9 @@ static const char *const kinds[] = {
     [EVENT_DEVICE_MEMORY] = "device_memory",
     [EVENT_MARK] = "mark",
     [EVENT_GAP] = "gap",
+    [EVENT_ROLE] = "role",
+    [EVENT_CAST] = "cast",
+    [EVENT_GRAPH] = "graph",
 };
 
 static const struct {
@@ -58,12 +61,13 @@ static json_t *describe(const struct catalog *catalog, const struct event *event
     for (size_t i = 0; i < COUNT_OF(flags); i++)
         if (event->flags & flags[i].bit)
             json_array_append_new(names, json_string(flags[i].name));
-    return json_pack("{ss si sI sI sI si si si si so so ss sI ss}", "kind", kinds[event->kind],
-                     "device", device, "address", event->address, "bytes", event->bytes, "time_ns",
-                     event->time_ns, "stack", event->stack, "stream", event->stream, "thread",
-                     event->thread, "pool", event->pool, "flags", names, "dims", dims, "dtype",
-                     dtype_name(shape->dtype), "requested", shape->requested, "text",
-                     catalog->texts.items[has_text ? event->text : 0]);
+    return json_pack("{ss si sI sI sI si si si si so so ss sI ss si si}", "kind",
+                     kinds[event->kind], "device", device, "address", event->address, "bytes",
+                     event->bytes, "time_ns", event->time_ns, "stack", event->stack, "stream",
+                     event->stream, "thread", event->thread, "pool", event->pool, "flags", names,
+                     "dims", dims, "dtype", dtype_name(shape->dtype), "requested", shape->requested,
+                     "text", catalog->texts.items[has_text ? event->text : 0], "roles",
+                     event->roles, "backward", event->backward);
 }
 
 int main(int count, char **arguments)

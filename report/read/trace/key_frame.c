@@ -32,6 +32,7 @@ static void read_kept(struct reading *reading, struct tables *tables, struct cur
     place.serial = previous + field_below(fields, allocations - previous);
     place.state = cursor_varint(fields) ? STATE_DEFERRED : STATE_LIVE;
     place.address = read_address(reading, fields);
+    place.roles = cursor_left(fields) ? cursor_varint(fields) & TRACE_ROLE_ALL : 0;
     fields->failed |= count >= TRACE_MAX_PLACES || (count && place.serial == previous);
     *ARRAY_PUSH(&tables->places) = place;
 }
@@ -134,12 +135,20 @@ static void restore_new(struct reading *reading, struct tables *new, uint8_t *st
     }
 }
 
+static void restore_roles(struct reading *reading, const struct tables *tables)
+{
+    ARRAY_FOREACH (place, &tables->places)
+        if (place->roles)
+            queue_observation(reading, EVENT_ROLE, place, &tables->sites.items[place->site],
+                              place->roles, EVENT_RESTORED);
+}
+
 static void move_to(struct reading *reading, struct tables *tables, struct counters counters,
                     bool is_after_gap)
 {
     struct counters before = reading->counters;
     reading->counters.time_ns = counters.time_ns;
-    reading->thread = reading->flags = 0;
+    reading->thread = reading->flags = reading->backward = 0;
     reading->free_stack = 0;
     reading->previous_site = NO_SITE;
     if (is_after_gap)
@@ -152,6 +161,8 @@ static void move_to(struct reading *reading, struct tables *tables, struct count
     if (is_after_gap && (before.allocated_excess || before.reserved_excess ||
                          counters.allocated_excess || counters.reserved_excess))
         queue_totals(reading, EVENT_RESTORED);
+    if (is_after_gap)
+        restore_roles(reading, tables);
 }
 
 static bool is_sum_sane(const struct tables *tables)

@@ -99,6 +99,21 @@ void queue_completed(struct reading *reading, struct read_place *place,
             place_event(reading, EVENT_FREE_COMPLETED, place, site, flags);
 }
 
+_Static_assert((int)TRACE_ROLE_SAVED == BLOCK_SAVED && (int)TRACE_ROLE_GRADIENT == BLOCK_GRADIENT,
+               "the two lists of roles are in the same order");
+
+void queue_observation(struct reading *reading, enum event_kind kind,
+                       const struct read_place *place, const struct read_site *site, uint8_t roles,
+                       uint8_t flags)
+{
+    if (place->state != STATE_LIVE || site->role != ROLE_BLOCK)
+        return;
+    struct event *event = queue_event(reading, kind, flags & (EVENT_IN_BACKWARD | EVENT_RESTORED));
+    event->address = place->address;
+    event->slot = place->slot;
+    event->roles = roles;
+}
+
 static uint64_t with_excess(uint64_t sum, int64_t excess)
 {
     return excess < 0 && -(uint64_t)excess > sum ? 0 : sum + (uint64_t)excess;

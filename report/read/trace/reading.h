@@ -36,6 +36,7 @@ struct read_place {
     uint64_t serial; /* how many allocations came before its block */
     uint32_t site, slot;
     enum read_state state;
+    uint8_t roles; /* only in a key frame's tables */
 };
 
 /* What a key frame replaces. */
@@ -60,7 +61,8 @@ struct reading {
     uint32_t previous_site, slot_count, free_stack;
     ARRAY(uint32_t) free_slots;
     uint16_t thread;
-    uint8_t flags; /* enum event_flag, as the last TRACE_THREAD set them */
+    uint8_t flags;    /* enum event_flag, as the last TRACE_THREAD set them */
+    uint8_t backward; /* enum backward_kind, likewise */
 
     /* Events that wait to be given out. Only a plain block's skips this. */
     ARRAY(struct event) queue;
@@ -113,6 +115,10 @@ void queue_free(struct reading *reading, struct read_place *place, const struct 
                 uint8_t flags);
 void queue_completed(struct reading *reading, struct read_place *place,
                      const struct read_site *site, uint8_t flags);
+/* Nothing, unless the place's block is live and one that the report shows. */
+void queue_observation(struct reading *reading, enum event_kind kind,
+                       const struct read_place *place, const struct read_site *site, uint8_t roles,
+                       uint8_t flags);
 void queue_totals(struct reading *reading, uint8_t flags);
 
 /* Field by field: an event built elsewhere and copied would be loaded in wider pieces than it was
@@ -131,6 +137,7 @@ static inline void fill_event(struct event *event, const struct reading *reading
     event->pool = site->pool;
     event->kind = (uint8_t)kind;
     event->flags = flags;
+    event->backward = reading->backward;
     event->memory = site->memory;
 }
 

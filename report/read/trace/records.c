@@ -41,6 +41,10 @@ static void read_thread(struct reading *reading, struct cursor *fields)
     reading->flags = (flags & TRACE_IN_BACKWARD ? EVENT_IN_BACKWARD : 0) |
                      (flags & TRACE_IN_COLLECTOR ? EVENT_COLLECTOR : 0) |
                      (flags & TRACE_DEFERS ? EVENT_DEFERRED : 0);
+    reading->backward = (flags & TRACE_BACKWARD_OBSERVED ? BACKWARD_OBSERVED : 0) |
+                        (flags & TRACE_KEEPS_GRAPH ? BACKWARD_KEEPS_GRAPH : 0) |
+                        (flags & TRACE_CREATES_GRAPH ? BACKWARD_CREATES_GRAPH : 0) |
+                        (flags & TRACE_RETURNS_GRADIENTS ? BACKWARD_RETURNS_GRADIENTS : 0);
 }
 
 static void read_time(struct reading *reading, struct cursor *fields)
@@ -149,6 +153,44 @@ static void read_mark(struct reading *reading, struct cursor *fields)
     }
 }
 
+static void read_observation(struct reading *reading, struct cursor *fields, enum event_kind kind)
+{
+    const struct tables *tables = &reading->tables;
+    uint64_t number = field_below(fields, tables->places.count);
+    uint8_t roles = kind == EVENT_ROLE ? cursor_varint(fields) & TRACE_ROLE_ALL : 0;
+    if (fields->failed)
+        return;
+    const struct read_place *place = &tables->places.items[number];
+    queue_observation(reading, kind, place, &tables->sites.items[place->site], roles,
+                      reading->flags);
+}
+
+static void read_role(struct reading *reading, struct cursor *fields)
+{
+    read_observation(reading, fields, EVENT_ROLE);
+}
+
+static void read_cast(struct reading *reading, struct cursor *fields)
+{
+    read_observation(reading, fields, EVENT_CAST);
+}
+
+_Static_assert((int)TRACE_GRAPH_REPLAY == GRAPH_REPLAY, "the two lists are in the same order");
+
+static void read_graph(struct reading *reading, struct cursor *fields)
+{
+    uint32_t stack = field_number(fields, &reading->trace->stacks);
+    uint64_t graph = field_below(fields, TRACE_MAX_GRAPHS);
+    uint64_t action = cursor_varint(fields);
+    struct event *event =
+        action < TRACE_GRAPH_ACTION_COUNT ? queue_if_read(reading, fields, EVENT_GRAPH) : NULL;
+    if (event) {
+        event->stack = stack;
+        event->address = graph;
+        event->bytes = action;
+    }
+}
+
 static void read_misplaced(struct reading *reading, struct cursor *fields)
 {
     (void)reading;
@@ -172,11 +214,14 @@ static void (*const readers[])(struct reading *reading, struct cursor *fields) =
     [TRACE_KEY_FRAME] = read_key_frame,
     [TRACE_KEPT] = read_misplaced,
     [TRACE_KEY_FRAME_END] = read_misplaced,
+    [TRACE_ROLE] = read_role,
+    [TRACE_CAST] = read_cast,
+    [TRACE_GRAPH] = read_graph,
 };
 
 void read_typed_record(struct reading *reading, uint64_t type, struct cursor *fields)
 {
-    if (type < COUNT_OF(readers))
+    if (type < COUNT_OF(readers) && readers[type])
         readers[type](reading, fields);
     else if (is_site_detail(type))
         read_site_detail(reading, type, fields);
