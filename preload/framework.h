@@ -35,7 +35,8 @@ FRAMEWORKS(X)
 #undef X
 
 #define FRAMEWORK_ROW(name) &name##_framework,
-static const struct framework *const frameworks[] = {FRAMEWORKS(FRAMEWORK_ROW)};
+extern HIDDEN const struct framework
+    *const frameworks[LENGTH_OF(((const struct framework *[]){FRAMEWORKS(FRAMEWORK_ROW)}))];
 
 /* Runs the statement that follows for each row that has the function. */
 #define FOR_EACH_FRAMEWORK_WITH(row, function)                                                     \

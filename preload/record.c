@@ -4,6 +4,8 @@
 #include "preload/python/python.h"
 #include "preload/session.h"
 
+const struct framework *const frameworks[] = {FRAMEWORKS(FRAMEWORK_ROW)};
+
 /* A reading that came before the device's first event. */
 static struct waiting_reading {
     uint64_t free_bytes, process_bytes;

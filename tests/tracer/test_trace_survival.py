@@ -191,10 +191,11 @@ def test_sixteen_threads_allocate_while_the_process_forks(build, traced):
 def test_threads_and_forks_are_clean_under_thread_sanitizer(build, traced, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tsan")
     # The sanitizer's runtime calls dlsym() before any code of ours can run, so that hook stays out.
-    (folder / "unloads.c").write_text("unsigned unload_count(void) { return 0; }")
-    parts = ["", "base/", "output/", "python/", "stack/", "torch/"]
-    sources = [path for part in parts for path in ROOT.glob(f"preload/{part}*.[cS]")]
-    sources += [folder / "unloads.c"]
+    sources = [
+        path
+        for path in (ROOT / "preload").rglob("*.[cS]")
+        if path.parent.name not in ("cuda", "libc")
+    ]
     compiler = ["cc", "-fsanitize=thread", "-g", "-D_GNU_SOURCE", f"-I{ROOT}", "-fPIC"]
     traced.library = folder / "libvramtrace.so"
     subprocess.run(
