@@ -110,6 +110,54 @@ enum trace_definition {
     TRACE_DEVICE,
     TRACE_LAYER_SEEN, /* device, enum trace_layer */
     TRACE_OVERFLOWED, /* no fields. Some sites have details */
+
+    /* The models, optimizers and trainers at one moment: microseconds, and how many records of the
+     * next three types follow. Objects and tensors are numbered from 1 within it. */
+    TRACE_INVENTORY = 16,
+    /* Its enum trace_object, name, class, ancestry, module's number, detail. A module's detail is
+     * twice how many objects back its parent is, plus 1 in training mode; an optimizer's is the
+     * elements that it updates. Modules come first, each before its children. */
+    TRACE_OBJECT,
+    /* Of the last object: enum trace_tensor, name, class, enum trace_tensor_flag, the weight that
+     * it belongs to, device + 1, storage's address, shape, whole elements if the shape has others.
+     */
+    TRACE_TENSOR,
+    /* Of the last object, or of the last list or table one level up: depth, key, enum trace_value,
+     * value. */
+    TRACE_SETTING,
+};
+
+enum trace_object {
+    TRACE_OBJECT_MODULE,
+    TRACE_OBJECT_OPTIMIZER,
+    TRACE_OBJECT_TRAINER,
+};
+
+enum trace_tensor {
+    TRACE_TENSOR_WEIGHT,
+    TRACE_TENSOR_BUFFER,
+    TRACE_TENSOR_QUANTIZATION,
+    TRACE_TENSOR_STATE,
+};
+
+enum trace_tensor_flag {
+    TRACE_IS_TRAINED = 1 << 0,
+    TRACE_IS_OPTIMIZED = 1 << 1,
+    TRACE_IS_SHARDED = 1 << 2,
+    TRACE_IS_QUANTIZED = 1 << 3,
+    TRACE_IS_PAGED = 1 << 4,
+    TRACE_IS_REPEAT = 1 << 5,
+};
+
+#define TRACE_MAX_SETTING_DEPTH 4
+enum trace_value {
+    TRACE_VALUE_NONE,
+    TRACE_VALUE_FLAG,
+    TRACE_VALUE_INTEGER, /* zigzag */
+    TRACE_VALUE_REAL,    /* the bits of a double */
+    TRACE_VALUE_TEXT,
+    TRACE_VALUE_LIST,
+    TRACE_VALUE_TABLE,
 };
 
 /* A device's stream. */

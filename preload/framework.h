@@ -16,6 +16,7 @@ struct framework {
     /* CUDA memory is one of its segments if a module whose name starts so takes it, or if the
      * thread's `allocator` is this row. */
     const char *allocator_module;
+    const char *loader_function; /* whose threads work for its caller; or NULL */
     const char *layer_class; /* the base class of its networks' parts, between spaces; or NULL */
     void (*describe_segment)(struct device *device, const struct moment *moment, struct site *site,
                              struct shape_key *shape);

@@ -187,6 +187,7 @@ static void forget_parent(void)
     FOR_EACH_FRAMEWORK_WITH (row, forget_parent)
         (*row)->forget_parent();
     lifetime = (struct lifetime){0};
+    this_thread.starter = 0;
     if (!this_thread.is_inside)
         this_thread.errno_location = NULL;
 }

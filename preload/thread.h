@@ -11,7 +11,8 @@ struct thread_state {
     int *errno_location;               /* NULL until the thread's first event */
     int saved_errno;
     uint32_t number;
-    bool is_inside; /* the tracer */
+    uint32_t starter; /* the stack to put its own under, or 0 */
+    bool is_inside;   /* the tracer */
 };
 
 extern HIDDEN THREAD_LOCAL struct thread_state this_thread;

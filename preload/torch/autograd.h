@@ -2,6 +2,7 @@
 #pragma once
 
 #include "preload/format.h"
+#include "preload/thread.h"
 #include "preload/torch/state.h"
 
 struct autograd {
@@ -28,5 +29,5 @@ static inline uint32_t autograd_flags(void)
 /* The stack to put this thread's under. Call autograd_flags() first. */
 static inline uint32_t autograd_caller(void)
 {
-    return torch_thread.is_autograd_worker ? ACQUIRE(autograd.caller) : 0;
+    return torch_thread.is_autograd_worker ? ACQUIRE(autograd.caller) : this_thread.starter;
 }

@@ -34,6 +34,7 @@ static void forget_parent(void)
 const struct framework torch_framework = {
     .tensors = TRACE_LAYER_TORCH_TENSOR,
     .segments = TRACE_LAYER_TORCH_SEGMENT,
+    .loader_function = "from_pretrained",
     .layer_class = " Module ",
     .allocator_module = "libc10_cuda.",
     .describe_segment = describe_segment,

@@ -2,6 +2,7 @@
 
 #include "report/model/founders.h"
 #include "report/model/judge.h"
+#include "report/model/peak_inventory.h"
 
 /* Small enough to stay in the first-level cache while each analysis goes over it. */
 #define BATCH_EVENTS 512
@@ -66,6 +67,7 @@ void model_init(struct model *model, struct source *source, size_t device,
 
     model->totals = reading.counter.totals;
     model->totals.end_event = model->events;
+    model->inventory = peak_inventory(source, device, &model->totals.allocated);
     model->peak_step = steps_at(survey, reading.at_peak);
     model->steps = survey->steps;
     model->backward_passes = (uint32_t)survey->rounds.count - 1;
@@ -203,5 +205,6 @@ bool model_narrow(struct model *model, const struct window *window)
     model_walk(model, narrow_batch, &narrowing);
     model->totals = narrowing.counter.totals;
     model->peak_step = narrowing.peak_step;
+    model->inventory = peak_inventory(model->source, model->device, &model->totals.allocated);
     return narrowing.entered;
 }

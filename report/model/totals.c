@@ -15,11 +15,12 @@ void totals_init(struct totals_counter *counter, uint64_t first_event, uint64_t 
     };
 }
 
-static void raise_peak(struct peak *peak, struct peak *before, uint64_t bytes, uint64_t index)
+static void raise_peak(struct peak *peak, struct peak *before, uint64_t bytes, uint64_t index,
+                       uint64_t time_ns)
 {
     if (bytes > peak->bytes) {
         *before = *peak;
-        *peak = (struct peak){.bytes = bytes, .event = index};
+        *peak = (struct peak){.bytes = bytes, .event = index, .time_ns = time_ns};
     }
 }
 
@@ -71,10 +72,12 @@ void totals_count(struct totals_counter *counter, const struct catalog *catalog,
             totals->end_of_work = index + 1;
             totals->end_ns = event->time_ns;
         }
-        raise_peak(&totals->allocated, &counter->allocated_before, counter->ledger.allocated,
-                   index);
-        raise_peak(&totals->reserved, &counter->reserved_before, counter->ledger.reserved, index);
+        raise_peak(&totals->allocated, &counter->allocated_before, counter->ledger.allocated, index,
+                   event->time_ns);
+        raise_peak(&totals->reserved, &counter->reserved_before, counter->ledger.reserved, index,
+                   event->time_ns);
         if (counter->requested > totals->requested.bytes)
-            totals->requested = (struct peak){.bytes = counter->requested, .event = index};
+            totals->requested = (struct peak){
+                .bytes = counter->requested, .event = index, .time_ns = event->time_ns};
     }
 }

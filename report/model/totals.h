@@ -9,7 +9,7 @@
 /* The first moment at which a figure is highest: just after the event with this index. */
 struct peak {
     uint64_t bytes;
-    uint64_t event;
+    uint64_t event, time_ns;
 };
 
 struct totals {

@@ -49,9 +49,10 @@ struct listed_module {
     /* Which of a row of like siblings it is, such as the layers of a stack; else 0 of 0. */
     uint32_t repeat, repeats;
     bool is_training;
-    bool has_checkpointing; /* its flag is set or it is a wrapper for that, whether or not it acts */
-    json_t *settings;       /* other attributes that matter for memory, or NULL: "sparse" */
-    json_t *config;         /* its own Hugging Face config, as config.json would have it; or NULL */
+    bool
+        has_checkpointing; /* its flag is set or it is a wrapper for that, whether or not it acts */
+    json_t *settings;      /* other attributes that matter for memory, or NULL: "sparse" */
+    json_t *config;        /* its own Hugging Face config, as config.json would have it; or NULL */
 };
 
 /* A root module that has weights. */
@@ -66,7 +67,8 @@ struct listed_model {
 
 struct listed_optimizer {
     const char *name, *class_name, *ancestry;
-    json_t *settings; /* of its first group: "fused", "foreach", "amsgrad", "momentum", "is_paged" */
+    json_t
+        *settings; /* of its first group: "fused", "foreach", "amsgrad", "momentum", "is_paged" */
     uint32_t first_tensor, end_tensor; /* its state */
     uint64_t elements;                 /* of its weights, as stored */
 };
@@ -92,6 +94,12 @@ const struct listed_module *inventory_layer(const struct inventory *inventory,
 /* "policy.model.layers.3.mlp". The caller frees it. */
 char *inventory_path(const struct inventory *inventory, const struct listed_module *module);
 
+/* The length of a name before its number, as in "7" and "layers[7]"; or NOT_NUMBERED. */
+#define NOT_NUMBERED SIZE_MAX
+size_t module_stem_length(const struct listed_module *module);
+
+/* For a reader that has added the modules, tensors and optimizers: works out the rest. */
+void inventory_complete(struct inventory *inventory, struct catalog *catalog);
 void inventory_deinit(struct inventory *inventory);
 
 /* Numbers are reals, as in a config that was read from a file. `settings` may be NULL. */

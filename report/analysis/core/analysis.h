@@ -28,6 +28,7 @@ struct device_report {
     /* Each belongs to one analysis, and is NULL where that has nothing to say. */
     struct usage *usage;
     struct breakdown *breakdown;
+    struct module_usage *modules;
     struct timelines *timelines;
     struct explanation *explanation;
     struct cells *cells;

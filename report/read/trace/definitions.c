@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "preload/base/secrets.h"
-#include "report/read/trace/trace.h"
+#include "report/read/trace/inventory.h"
 
 #define MAX_NOTES 256
 
@@ -17,6 +17,7 @@ struct definer {
     struct trace *trace;
     number_list depths;          /* by the file's stack numbers */
     ARRAY(const char *) symbols; /* readable ones, by the catalog's text numbers */
+    struct inventory_reader inventories;
     struct error *error;
     bool is_refused;
 };
@@ -204,7 +205,9 @@ static bool read_records(struct definer *definer, struct cursor *records)
         struct cursor fields = record_fields(records);
         if (fields.failed || !type || head != type << TRACE_FORM_BITS)
             return false;
-        if (type < COUNT_OF(readers))
+        if (is_inventory_record(type))
+            inventory_read_record(&definer->inventories, type, &fields);
+        else if (type < COUNT_OF(readers))
             readers[type](definer, &fields);
         if (fields.failed || definer->is_refused)
             return false;
@@ -215,7 +218,8 @@ static bool read_records(struct definer *definer, struct cursor *records)
 bool definitions_read(struct source *source, struct error *error)
 {
     struct trace *trace = source->state;
-    struct definer definer = {.source = source, .trace = trace, .error = error};
+    struct definer definer = {
+        .source = source, .trace = trace, .inventories.source = source, .error = error};
     number_list *lists[] = {&trace->texts, &trace->frames, &trace->stacks, &trace->shapes,
                             &definer.depths};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
@@ -233,5 +237,6 @@ bool definitions_read(struct source *source, struct error *error)
     }
     ARRAY_FREE(&definer.depths);
     ARRAY_FREE(&definer.symbols);
+    inventory_reader_deinit(&definer.inventories);
     return !definer.is_refused;
 }

@@ -2,7 +2,7 @@
 
 #include "report/base/utf8.h"
 
-static json_section *const sections[] = {json_usage, json_cells,         json_theory,
+static json_section *const sections[] = {json_usage, json_modules,       json_cells, json_theory,
                                          json_cache, json_device_memory, json_advice};
 
 json_t *json_text(const char *text)

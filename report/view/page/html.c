@@ -19,6 +19,7 @@ static void trim_sites(json_t *value) // NOLINT(misc-no-recursion): as deep as o
     const char *key = NULL;
     size_t i = 0;
     json_t *child = NULL;
+    json_object_del(value, "modules"); /* it shows the folded tree */
     json_object_foreach (value, key, child) {
         if (!strcmp(key, "call_sites") || !strcmp(key, "inner"))
             while (json_array_size(child) > MOST_SITES)

@@ -1,4 +1,5 @@
 /* The peaks, and the buckets beside their theory. */
+#include "report/analysis/cache/cache.h"
 #include "report/analysis/device/device_memory.h"
 #include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/breakdown.h"
@@ -39,8 +40,8 @@ static void text_summary(struct screen *screen, const struct device_report *devi
     }
     if (!device->info->framework->name)
         return;
-    screen_put(screen, STYLE_PLAIN, "  Bloat: %s reserved and unused then",
-               SIZE(less_or_zero(peak->reserved, peak->allocated)));
+    screen_put(screen, STYLE_PLAIN, "  Bloat: %s unused at peak reserved",
+               SIZE(device->cache->at_peak.cached));
     if (device->memory && device->memory->parts.context_is_known)
         screen_put(screen, STYLE_PLAIN, "; %s outside the allocator",
                    SIZE(device->memory->outside));

@@ -19,8 +19,8 @@ void text_estimated_layer(struct screen *screen, const struct estimate *estimate
 typedef void text_section(struct screen *screen, const struct device_report *device);
 
 text_section text_oom, text_peak, text_findings, text_cells, text_buckets, text_timeline,
-    text_cache, text_device_memory, text_sites, text_size_classes, text_forward, text_theory,
-    text_advice, text_explanation;
+    text_cache, text_device_memory, text_sites, text_modules, text_size_classes, text_forward,
+    text_theory, text_advice, text_explanation;
 
 /* Pieces for sections to share. */
 void text_site_rows(struct screen *screen, const site_list *sites, size_t most, struct unit unit);

@@ -5,6 +5,7 @@ const SECTIONS = [
   cellSection,
   timelineSection,
   theorySection,
+  moduleSection,
   flameSection,
   segmentSection,
   whatIfSection,
