@@ -275,3 +275,16 @@ def test_cubs_algorithms_run_on_each_architecture(gpu, model):
         print(list(table.weight.grad.shape))
     """
     assert gpu.run(script, model=model).json == [100, 8]
+
+
+def test_a_wheels_renamed_copy_of_the_runtime_is_stood_in_for(gpu):
+    script = """
+        import ctypes, json, pathlib, torch
+        packages = pathlib.Path(torch.__file__).parents[1]
+        [copy] = packages.glob("torchvision.libs/libcudart*")
+        host = torch.empty(1 << 20, dtype=torch.uint8)
+        address, size = ctypes.c_void_p(host.data_ptr()), ctypes.c_size_t(host.nbytes)
+        status = ctypes.CDLL(copy).cudaHostRegister(address, size, 0)
+        print(json.dumps([copy.name.startswith("libcudart.so"), status]))
+    """
+    assert gpu.run(script, trace=False).json == [False, 0]
