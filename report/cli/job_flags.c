@@ -83,7 +83,16 @@ static FLAG_READER(read_bits)
 static FLAG_READER(read_model)
 {
     struct job *job = field;
-    return job->has_model = config_read(text, &job->model, error);
+    job->model_path = text;
+    job->has_model = config_read(text, &job->model, error);
+    if (job->has_model || !job->model.lacking)
+        return job->has_model;
+    struct error cause = *error;
+    return job->takes_any_model ||
+           fail(error,
+                "%s. Give the parameter count with --params in place of --model, or measure the "
+                "model itself with `vramtrace run --simulate a100-80gb -- COMMAND`",
+                cause.message);
 }
 
 static const char *const bit_names[] = {"", "8", "4", NULL};

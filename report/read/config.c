@@ -8,10 +8,7 @@
 #include "report/base/memory.h"
 #include "report/read/config_family.h"
 #include "report/read/config_file.h"
-
-#define WAYS_OUT                                                                                   \
-    "Give the parameter count with --params in place of --model, or measure the model itself "     \
-    "with `vramtrace run --simulate a100-80gb -- COMMAND`"
+#include "report/read/config_inert.h"
 
 static const struct {
     const char *name;
@@ -60,6 +57,7 @@ static const struct {
 struct reader {
     const char *path;
     json_t *outer, *text; /* the whole file, and its `text_config` or NULL */
+    json_t *consulted;    /* an object, whose keys are those that were looked up */
     struct model_config *config;
     struct error *error;
 };
@@ -68,6 +66,8 @@ static json_t *lookup(const struct reader *reader, const char *name)
 {
     json_t *const scopes[] = {reader->text, json_object_get(reader->text, "rope_parameters"),
                               reader->outer, json_object_get(reader->outer, "rope_parameters")};
+    if (name)
+        json_object_set_new(reader->consulted, name, json_true());
     for (size_t i = 0; name && i < COUNT_OF(scopes); i++)
         if (json_object_get(scopes[i], name))
             return json_object_get(scopes[i], name);
@@ -93,6 +93,28 @@ static bool refuse(const struct reader *reader, const char *name, const json_t *
 {
     AUTO_FREE char *text = quote(value);
     return fail(reader->error, "%s: `%s` is %.80s, %s", reader->path, name, text, reason);
+}
+
+static bool lack(const struct reader *reader, const char *name, const json_t *value,
+                 const char *reason)
+{
+    reader->config->lacking = true;
+    return refuse(reader, name, value, reason);
+}
+
+/* A key is the user's text, so it is cut short, and only its plain characters are kept. */
+static void name_unmodelled(const struct reader *reader, const char *key)
+{
+    static const char more[] = " and more";
+    char *list = reader->config->unmodelled, item[64];
+    size_t used = strlen(list);
+    snprintf(item, sizeof item, "%s`%.48s`", used ? ", " : "", key);
+    for (char *at = item; *at; at++)
+        if (*at < ' ' || *at > '~')
+            *at = '?';
+    size_t room = sizeof reader->config->unmodelled - used;
+    if (!used || (list[used - 1] == '`' && !strstr(list, item + strlen(", "))))
+        snprintf(list + used, room, "%s", strlen(item) + sizeof more <= room ? item : more);
 }
 
 static bool read_size(const struct reader *reader, const char *name, const json_t *value,
@@ -128,7 +150,7 @@ static bool read_activation(const struct reader *reader, const char *name, const
             reader->config->activation = activations[i].activation;
             return true;
         }
-    return refuse(reader, name, value, "an activation that vramtrace does not know. " WAYS_OUT);
+    return lack(reader, name, value, "an activation that the formula lacks");
 }
 
 static bool read_value(const struct reader *reader, enum key_kind kind, const char *name,
@@ -163,7 +185,7 @@ static bool read_value(const struct reader *reader, enum key_kind kind, const ch
         return read_activation(reader, name, value);
     case KEY_UNSUPPORTED:
         return !(json_is_true(value) || json_array_size(value) || number > 1) ||
-               refuse(reader, name, value, "a variant that vramtrace does not know. " WAYS_OUT);
+               lack(reader, name, value, "a variant that the formula lacks");
     }
     return true;
 }
@@ -171,7 +193,7 @@ static bool read_value(const struct reader *reader, enum key_kind kind, const ch
 static bool read_key(const struct reader *reader, const struct config_key *key)
 {
     const char *name = key->name;
-    if (!is_given(lookup(reader, name)) && is_given(lookup(reader, key->alias)))
+    if (is_given(lookup(reader, key->alias)) && !is_given(lookup(reader, name)))
         name = key->alias;
     const json_t *value = lookup(reader, name);
     void *field = (char *)reader->config + key->field;
@@ -213,23 +235,17 @@ static bool match_head(const struct config_family *family, const json_t *class_n
 static const struct config_family *find_family(const struct reader *reader)
 {
     const json_t *type = lookup(reader, "model_type");
-    char known[256] = "";
     for (size_t i = 0; i < config_family_count; i++) {
         const struct config_family *family = &config_families[i];
         enum model_head head;
         if (json_is_string(type) ? !strcasecmp(json_string_value(type), family->defaults.family)
                                  : match_head(family, architecture(reader), &head))
             return family;
-        size_t used = strlen(known);
-        snprintf(known + used, sizeof known - used, "%s%s", i ? ", " : "", family->defaults.family);
     }
-    AUTO_FREE char *reason =
-        xasprintf("an unknown family. The known ones are %s. " WAYS_OUT, known);
     if (is_given(type))
-        refuse(reader, "model_type", type, reason);
+        lack(reader, "model_type", type, "a family that the formula lacks");
     else
-        fail(reader->error, "%s: `model_type` is missing, so the family is unknown. " WAYS_OUT,
-             reader->path);
+        fail(reader->error, "%s: `model_type` is missing, so the family is unknown", reader->path);
     return NULL;
 }
 
@@ -239,22 +255,57 @@ static bool read_head(const struct reader *reader, const struct config_family *f
     const json_t *name = architecture(reader);
     /* Around a `text_config`, the class is the whole multimodal model's. */
     if (name && !match_head(family, name, &config->head) && !config->nested)
-        return refuse(reader, "architectures", name,
-                      "a head that vramtrace does not know. " WAYS_OUT);
+        return lack(reader, "architectures", name, "a head that the formula lacks");
     const json_t *labels = lookup(reader, "num_labels");
     size_t named_labels = json_object_size(lookup(reader, "id2label"));
     config->labels = named_labels ? named_labels : 2;
     return !is_given(labels) || read_size(reader, "num_labels", labels, 1, &config->labels);
 }
 
-static void read_quantization(const struct reader *reader)
+static void read_storage(const struct reader *reader)
 {
-    const json_t *settings = lookup(reader, "quantization_config");
-    double bits = json_number_value(json_object_get(settings, "bits"));
-    if (bits == 4 || json_is_true(json_object_get(settings, "load_in_4bit")))
-        reader->config->weight_bits = 4;
-    else if (bits == 8 || json_is_true(json_object_get(settings, "load_in_8bit")))
-        reader->config->weight_bits = 8;
+    static const struct {
+        const char *name;
+        enum dtype dtype;
+    } dtypes[] = {{"float32", DTYPE_FP32}, {"float16", DTYPE_FP16}, {"bfloat16", DTYPE_BF16}};
+    const char *old = json_string_value(lookup(reader, "torch_dtype"));
+    const char *name = json_string_value(lookup(reader, "dtype")) ?: old;
+    for (size_t i = 0; name && i < COUNT_OF(dtypes); i++)
+        if (!strcmp(name, dtypes[i].name))
+            reader->config->dtype = dtypes[i].dtype;
+    if (name && !reader->config->dtype)
+        name_unmodelled(reader, name == old ? "torch_dtype" : "dtype");
+    if (!quantization_read(lookup(reader, "quantization_config"), &reader->config->quantization))
+        name_unmodelled(reader, "quantization_config");
+}
+
+/* The list overrules a family's pattern. */
+static void read_layer_types(const struct reader *reader)
+{
+    struct model_config *config = reader->config;
+    const json_t *types = lookup(reader, "layer_types");
+    bool whole = json_array_size(types) == config->layers;
+    if (whole)
+        config->full_every = config->full_first = 0;
+    else if (is_given(types))
+        name_unmodelled(reader, "layer_types");
+    for (size_t i = 0; whole && i < config->layers; i++) {
+        const char *type = json_string_value(json_array_get(types, i)) ?: "";
+        if (!strcmp(type, "full_attention"))
+            config->listed_full[i / 8] |= 1 << i % 8;
+        else if (strcmp(type, "sliding_attention") != 0 || !config->window)
+            name_unmodelled(reader, "layer_types");
+    }
+}
+
+static void name_unread_keys(const struct reader *reader, json_t *scope)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (scope, key, value) {
+        if (!json_object_get(reader->consulted, key) && !config_key_is_inert(key, value))
+            name_unmodelled(reader, key);
+    }
 }
 
 static bool derive_sizes(const struct reader *reader)
@@ -279,22 +330,53 @@ static bool derive_sizes(const struct reader *reader)
 
 static bool read_model(const struct reader *reader)
 {
+    struct model_config *config = reader->config;
+    *config = (struct model_config){0};
     const struct config_family *family = find_family(reader);
+    if (family)
+        *config = family->defaults;
+    read_storage(reader);
     if (!family)
         return false;
-    *reader->config = family->defaults;
-    reader->config->nested = json_object_size(reader->text) > 0;
+    config->nested = json_object_size(lookup(reader, "text_config")) > 0;
     for (size_t group = 0; group < FAMILY_KEY_GROUPS; group++)
         for (const struct config_key *key = family->keys[group]; key && key->name; key++)
-            if (!read_key(reader, key))
+            if (!read_key(reader, key)) {
+                /* A `text_config` may leave out every size that has its usual value. */
+                config->lacking |= config->nested;
                 return false;
-    read_quantization(reader);
-    return read_head(reader, family) && derive_sizes(reader);
+            }
+    if (!read_head(reader, family) || !derive_sizes(reader))
+        return false;
+    read_layer_types(reader);
+    if (config->layout == LAYOUT_ENCODER_DECODER)
+        lookup(reader, "is_encoder_decoder");
+    if (config->experts)
+        lookup(reader, "intermediate_size"); /* of dense layers, and there is none */
+    name_unread_keys(reader, reader->outer);
+    name_unread_keys(reader, reader->text);
+    return true;
+}
+
+static bool read_root(const char *path, json_t *root, struct model_config *config,
+                      struct error *error)
+{
+    json_auto_t *consulted = json_object();
+    struct reader reader = {path,      root,   json_object_get(root, "text_config"),
+                            consulted, config, error};
+    config->lacking = false;
+    return root && read_model(&reader);
 }
 
 bool config_read(const char *path, struct model_config *config, struct error *error)
 {
     json_auto_t *root = config_file_load(path, error);
-    struct reader reader = {path, root, json_object_get(root, "text_config"), config, error};
-    return root && read_model(&reader);
+    return read_root(path, root, config, error);
+}
+
+bool config_parse(const char *name, const char *text, size_t length, struct model_config *config,
+                  struct error *error)
+{
+    json_auto_t *root = config_file_parse(name, text, length, error);
+    return read_root(name, root, config, error);
 }

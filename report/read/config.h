@@ -2,9 +2,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "report/base/error.h"
+#include "report/read/config_quantization.h"
+#include "report/read/dtype.h"
 
 /* Far above any real model, and low enough that an estimate stays instant. */
 #define CONFIG_MAX_LAYERS 2048
@@ -58,11 +61,11 @@ struct model_config {
     uint64_t token_types;      /* rows of a segment table, or 0 */
     uint64_t relative_buckets; /* rows of a relative position bias, or 0 */
     uint64_t experts, experts_per_token;
-    uint64_t window;      /* of sliding attention, or 0 */
-    uint64_t full_every;  /* each such layer ignores the window; 0 for none */
-    uint64_t full_first;  /* so do this many layers at the start */
-    uint64_t weight_bits; /* 4 or 8 in a quantized checkpoint, else 0 */
-    double rotary_share;  /* of a head that is rotated; 0 without rotary positions */
+    uint64_t window;                            /* of sliding attention, or 0 */
+    uint64_t full_every;                        /* each such layer ignores the window; 0 for none */
+    uint64_t full_first;                        /* so do this many layers at the start */
+    uint8_t listed_full[CONFIG_MAX_LAYERS / 8]; /* and these, by `layer_types`: a bit each */
+    double rotary_share; /* of a head that is rotated; 0 without rotary positions */
 
     bool tied, gated, joint_qkv, joint_gate, qk_norm, scaled_embedding;
     bool qkv_bias, output_bias, mlp_bias, token_label_bias;
@@ -76,14 +79,25 @@ struct model_config {
     bool capped_scores, capped_logits;
     bool use_cache;
     bool nested; /* read from `text_config`: the model has other parts, such as a vision tower */
+
+    /* These hold for a model that the formula lacks, too. */
+    bool lacking;     /* the config may be sound, but its family or variant is not known here */
+    enum dtype dtype; /* of the checkpoint, or DTYPE_UNKNOWN */
+    struct quantization quantization;
+    char
+        unmodelled[512]; /* the keys that may change memory and were not read, as a list in prose */
 };
 
 /* Whether a layer, counted from 0, attends within the sliding window. */
 static inline bool model_uses_window(const struct model_config *model, uint64_t layer)
 {
     return model->window && layer >= model->full_first &&
+           !(layer < CONFIG_MAX_LAYERS && model->listed_full[layer / 8] >> layer % 8 & 1) &&
            !(model->full_every && (layer + 1) % model->full_every == 0);
 }
 
 /* `path` is the file, or a model's folder. Absent optional keys take transformers' defaults. */
 bool config_read(const char *path, struct model_config *config, struct error *error);
+/* The same from JSON text. `name` stands for it in messages. */
+bool config_parse(const char *name, const char *text, size_t length, struct model_config *config,
+                  struct error *error);

@@ -80,6 +80,12 @@ static json_t *parse(const char *path, char *saved, size_t length, struct error 
     return NULL;
 }
 
+json_t *config_file_parse(const char *path, const char *text, size_t length, struct error *error)
+{
+    AUTO_FREE char *copy = xcalloc(length + 1, 1);
+    return parse(path, memcpy(copy, text, length), length, error);
+}
+
 json_t *config_file_load(const char *path, struct error *error)
 {
     struct stat status;
@@ -87,8 +93,8 @@ json_t *config_file_load(const char *path, struct error *error)
     AUTO_FREE char *name = xasprintf("%s%s", path, folder ? "/config.json" : "");
     FILE *file = fopen(name, "rb");
     if (!file) {
-        fail(error, "cannot open %s: %s; --model takes a config.json on disk, or its folder", name,
-             strerror(errno));
+        fail(error, "cannot open %s: %s; a model is given as a config.json on disk, or its folder",
+             name, strerror(errno));
         return NULL;
     }
     AUTO_FREE char *text = xcalloc(MAX_FILE_BYTES + 1, 1);

@@ -92,6 +92,16 @@ def test_lora(check):
     check(grid(MAIN_FAMILIES[:2], batch=[4], seq=[256], precision=["bf16"], **axes))
 
 
+def test_lora_on_experts(check, estimate):
+    wide = {"hidden_size": 1024, "num_hidden_layers": 2}
+    configs = [
+        config_of("mixtral", **wide, intermediate_size=2048),
+        config_of("qwen3_moe", **wide, moe_intermediate_size=512),
+    ]
+    axes = {"lora": [8], "lora_targets": ["all"], "checkpointing": [False, True]}
+    check(grid(configs, batch=[2], seq=[256], precision=["bf16"], **axes))
+
+
 @pytest.mark.slow
 def test_optimizers(check):
     names = ["sgd", "momentum", "adamw", "amsgrad", "rmsprop", "adagrad", "adafactor"]

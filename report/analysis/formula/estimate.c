@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "report/analysis/formula/refined.h"
+#include "report/analysis/formula/state.h"
 #include "report/analysis/formula/textbook.h"
 #include "report/base/gpus.h"
 #include "report/base/size.h"
@@ -27,6 +28,37 @@ uint64_t estimate_bytes(double bytes)
     return bytes < (double)ESTIMATE_MAX_BYTES ? (uint64_t)llround(bytes) : ESTIMATE_MAX_BYTES;
 }
 
+void estimate_note(struct estimate *estimate, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    *ARRAY_PUSH(&estimate->notes) = xvasprintf(format, arguments);
+    va_end(arguments);
+}
+
+void estimate_note_checkpoint(struct estimate *estimate, const struct job *stated)
+{
+    const struct job *job = &estimate->job;
+    const char *stored = job->model.quantization.method;
+    struct quantization used = job_quantization(job);
+    enum dtype dtype = job->model.dtype;
+    if (!stated->precision && dtype && dtype != precision_dtype(job->precision))
+        estimate_note(estimate,
+                      "The config's dtype is %s, but %s is assumed. --precision %s counts the "
+                      "weights as the checkpoint has them.",
+                      dtype_name(dtype), precision_names[job->precision], dtype_name(dtype));
+    if (stored && used.bits != job->model.quantization.bits)
+        estimate_note(estimate, "The config's %s quantization is left out: %s.", stored,
+                      used.bits                          ? "--weight-bits replaces it"
+                      : job->formula == FORMULA_TEXTBOOK ? "the textbook has no term for it"
+                                                         : "only expanded weights can be trained");
+    else if (used.bits && !quantization_is_bitsandbytes(&used))
+        estimate_note(estimate,
+                      "The weights are counted as %s packs them. Its kernels' scratch is not "
+                      "modelled, and a loader without such kernels expands them to 16 bits.",
+                      used.method);
+}
+
 static void add_notes(struct estimate *estimate)
 {
     const struct job *job = &estimate->job;
@@ -41,6 +73,10 @@ static void add_notes(struct estimate *estimate)
         {job->has_model && !shaped,
          "Activations and outputs are left out: they need --batch and --seq."},
         {model->nested, "Only the language model in `text_config` is counted."},
+        {model->experts && job->weight_bits && !job_quantization(job).of_experts,
+         "The experts stay in 16 bits: from transformers 5 on, bitsandbytes does not reach them."},
+        {model->experts && job->lora_targets == LORA_ALL,
+         "peft adapts the experts on a copy of their weights, which backward needs."},
         {model->positions && job->sequence + job->new_tokens > model->positions,
          "The sequence is longer than the model's table of positions."},
         {shaped && refined && model->decoder_layers,
@@ -50,7 +86,10 @@ static void add_notes(struct estimate *estimate)
     };
     for (size_t i = 0; i < COUNT_OF(notes); i++)
         if (notes[i].applies)
-            *ARRAY_PUSH(&estimate->notes) = notes[i].text;
+            estimate_note(estimate, "%s", notes[i].text);
+    if (*model->unmodelled)
+        estimate_note(estimate, "The formula does not model these keys of the config: %s.",
+                      model->unmodelled);
 }
 
 static bool refuse_overflow(const struct estimate *estimate, struct error *error)
@@ -76,6 +115,7 @@ bool estimate_init(struct estimate *estimate, const struct job *job, struct erro
     *estimate = (struct estimate){.job = *job};
     if (!job_complete(&estimate->job, error))
         return false;
+    const struct job *stated = job;
     job = &estimate->job;
     estimate->context = job->formula == FORMULA_TEXTBOOK ? TEXTBOOK_CONTEXT : CONTEXT_ALLOWANCE;
     estimate->parameters = job->parameters ?: estimate_bytes(refined_count(&job->model));
@@ -92,6 +132,7 @@ bool estimate_init(struct estimate *estimate, const struct job *job, struct erro
         estimate->total += estimate->buckets[bucket];
     estimate->total_with_context = estimate->total + estimate->context;
     add_notes(estimate);
+    estimate_note_checkpoint(estimate, stated);
     if (estimate->total < ESTIMATE_MAX_BYTES && estimate->parameters < ESTIMATE_MAX_BYTES)
         return true;
     refuse_overflow(estimate, error);
@@ -102,5 +143,7 @@ bool estimate_init(struct estimate *estimate, const struct job *job, struct erro
 void estimate_deinit(struct estimate *estimate)
 {
     ARRAY_FREE(&estimate->saved);
+    ARRAY_FOREACH (note, &estimate->notes)
+        free(*note);
     ARRAY_FREE(&estimate->notes);
 }

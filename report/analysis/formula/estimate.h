@@ -36,12 +36,18 @@ struct estimate {
     uint64_t textbook_terms[TERM_COUNT], refined_terms[TERM_COUNT];
     uint64_t textbook_layer, refined_layer; /* the sums of those */
 
-    ARRAY(const char *) notes; /* sentences about what the figures leave out */
+    ARRAY(char *) notes; /* sentences about what the figures leave out */
 };
 
 /* `job` need not be complete. After a failure there is nothing to deinit. */
 bool estimate_init(struct estimate *estimate, const struct job *job, struct error *error);
 void estimate_deinit(struct estimate *estimate);
+
+__attribute__((format(printf, 2, 3))) void estimate_note(struct estimate *estimate,
+                                                         const char *format, ...);
+/* The notes on where the job departs from the checkpoint. `stated` is the job before its defaults.
+ */
+void estimate_note_checkpoint(struct estimate *estimate, const struct job *stated);
 
 /* A term's name in JSON, its title in a table, and its share of the textbook's formula. */
 struct term_text {

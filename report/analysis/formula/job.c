@@ -63,7 +63,7 @@ static const char *contradiction(const struct job *job)
     if (job->new_tokens && job->model.layout != LAYOUT_DECODER)
         return "--generate covers decoder-only models";
     if (job->weight_bits && !job->inference && !job->lora_rank)
-        return "8- and 4-bit weights cannot be trained: add --lora RANK or --inference";
+        return "quantized weights cannot be trained: add --lora RANK or --inference";
     if (job->formula == FORMULA_TEXTBOOK &&
         (job->lora_rank || job->weight_bits || job->offload_optimizer || job->new_tokens))
         return "the textbook formula has no term for --lora, --weight-bits, --offload-optimizer "
@@ -74,8 +74,10 @@ static const char *contradiction(const struct job *job)
 bool job_complete(struct job *job, struct error *error)
 {
     job->inference |= job->new_tokens > 0;
-    if (job->formula != FORMULA_TEXTBOOK && !job->weight_bits)
-        job->weight_bits = job->model.weight_bits;
+    const struct quantization *stored = &job->model.quantization;
+    bool expands = stored->can_expand && !job->inference && !job->lora_rank;
+    if (job->formula != FORMULA_TEXTBOOK && !job->weight_bits && !expands)
+        job->weight_bits = stored->bits;
     if (contradiction(job))
         return fail(error, "%s", contradiction(job));
     const struct job defaults = {
@@ -83,7 +85,9 @@ bool job_complete(struct job *job, struct error *error)
         .workspace_bytes = DEFAULT_WORKSPACE_BYTES,
         .formula = FORMULA_REFINED,
         /* Quantized weights are multiplied in half precision. */
-        .precision = job->weight_bits ? PRECISION_BF16 : PRECISION_FP32,
+        .precision = !job->weight_bits && !expands    ? PRECISION_FP32
+                     : job->model.dtype == DTYPE_FP16 ? PRECISION_FP16
+                                                      : PRECISION_BF16,
         /* PyTorch's fused kernels cannot cap the scores, so transformers falls back. */
         .attention = job->model.capped_scores || job->formula == FORMULA_TEXTBOOK ? ATTENTION_EAGER
                                                                                   : ATTENTION_FUSED,
@@ -94,6 +98,15 @@ bool job_complete(struct job *job, struct error *error)
     };
     job_inherit(job, &defaults);
     return true;
+}
+
+struct quantization job_quantization(const struct job *job)
+{
+    if (!job->weight_bits)
+        return (struct quantization){0};
+    return job->weight_bits == job->model.quantization.bits
+               ? job->model.quantization
+               : quantization_on_load(job->weight_bits);
 }
 
 struct shares job_shares(const struct job *job)

@@ -59,7 +59,9 @@ extern const char *const formula_names[],
 struct job {
     bool has_model;
     struct model_config model;
-    uint64_t parameters; /* in place of the model's own count */
+    const char *model_path;
+    bool takes_any_model; /* one that the formula lacks is then no error in --model */
+    uint64_t parameters;  /* in place of the model's own count */
     uint64_t batch, sequence;
     uint64_t new_tokens; /* generated after a prompt of `sequence` */
     uint64_t gpus, lora_rank, weight_bits;
@@ -83,6 +85,9 @@ void job_inherit(struct job *job, const struct job *fallback);
 
 /* Gives defaults to the rest. Fails, naming the flags, where the parts contradict each other. */
 bool job_complete(struct job *job, struct error *error);
+
+/* Of a complete job: the checkpoint's, unless --weight-bits asks for another. */
+struct quantization job_quantization(const struct job *job);
 
 static inline bool job_has_activations(const struct job *job)
 {

@@ -25,6 +25,17 @@ size_t network_weight(struct network *network, struct extent extent)
     return declare(network, extent, false, !network->job->lora_rank);
 }
 
+void network_pack(struct network *network, size_t weight)
+{
+    struct value matrix = network->weights.items[weight].value;
+    double rows = (double)matrix.extent.dims[matrix.extent.rank - 2];
+    double columns = (double)value_width(matrix);
+    autograd_storage(&network->tape, matrix.storage)->bytes =
+        extent_elements(matrix.extent) / (rows * columns) *
+        quantization_bytes(&network->quantization, rows, columns) * network->tape.weight_scale /
+        job_shares(network->job).parameter;
+}
+
 static struct value weight_value(struct network *network, struct extent extent)
 {
     size_t index = network_weight(network, extent);
@@ -104,15 +115,13 @@ static struct value quantized_linear(struct network *network, struct value input
     struct value matrix = network->weights.items[weight].value;
     struct extent extent = with_width(input.extent, matrix.extent.dims[0]);
     double elements = extent_elements(matrix.extent);
-    autograd_storage(tape, matrix.storage)->bytes =
-        quantized_bytes(elements, (double)matrix.extent.dims[0], network->job->weight_bits) *
-        tape->weight_scale / job_shares(network->job).parameter;
+    network_pack(network, weight);
     if (bias)
         network_weight(network, EXTENT(matrix.extent.dims[0]));
     struct value operand = op_autocast(tape, input);
-    if (network->job->weight_bits == 8)
+    if (network->quantization.bits == 8 && quantization_is_bitsandbytes(&network->quantization))
         return int8_product(tape, operand, matrix, extent);
-    /* A 4-bit weight is expanded for the time of each product, forward and backward. */
+    /* Any other weight is expanded for the time of each product, forward and backward. */
     double expanded = network->batch ? elements * dtype_size(operand.dtype) : 0;
     return op_product(tape, "linear", operand, matrix, (struct value){0}, extent, expanded);
 }
@@ -141,6 +150,39 @@ struct value module_linear(struct network *network, struct value input, uint64_t
                               : module_project(network, input, weight, bias);
     if ((int)role <= (int)network->job->lora_targets)
         output = add_adapter(network, input, output);
+    return output;
+}
+
+/* peft adapts a weight that is no module's own by adding the adapters' product to a copy of it.
+ * Each expert has its own adapters, and so has each of the projections that are joined. */
+static struct value merge_adapters(struct network *network, struct value matrix, uint64_t joined)
+{
+    struct autograd *tape = &network->tape;
+    uint64_t rank = network->job->lora_rank * joined * matrix.extent.dims[0];
+    size_t down = declare(network, EXTENT(rank, value_width(matrix)), true, true);
+    size_t up = declare(network, EXTENT(matrix.extent.dims[1], rank), true, true);
+    struct value left = op_cast(tape, network->weights.items[up].value, matrix.dtype);
+    struct value right = op_cast(tape, network->weights.items[down].value, matrix.dtype);
+    struct extent extent = matrix.extent;
+    extent.dims[0] *= network->batch > 0; /* without a batch, nothing runs */
+    return op_product(tape, "baddbmm", left, right, (struct value){0}, extent, 0);
+}
+
+struct value module_expert_weight(struct network *network, struct extent extent, uint64_t joined)
+{
+    size_t weight = network_weight(network, extent);
+    if (network->quantization.of_experts && extent.dims[0] > 1)
+        network_pack(network, weight);
+    struct value matrix = network->weights.items[weight].value;
+    return network->job->lora_targets == LORA_ALL ? merge_adapters(network, matrix, joined)
+                                                  : matrix;
+}
+
+struct value module_multiply(struct network *network, struct value input, struct value matrix)
+{
+    struct value output = op_product(&network->tape, "linear", input, matrix, (struct value){0},
+                                     with_width(input.extent, matrix.extent.dims[1]), 0);
+    autograd_hold(&network->tape, input.storage);
     return output;
 }
 

@@ -26,6 +26,7 @@ struct network {
     uint64_t batch, sequence;
     /* Of the weights as modules see them, and as they are kept. FSDP may gather in 16 bits. */
     enum dtype dtype, stored_dtype;
+    struct quantization quantization;
     bool training;
 
     ARRAY(struct weight) weights;
@@ -54,6 +55,8 @@ static inline double network_widening(const struct network *network)
 
 /* The index of the next weight, which is declared if this is the module's first run. */
 size_t network_weight(struct network *network, struct extent extent);
+/* Gives a weight the size that it has when quantized. */
+void network_pack(struct network *network, size_t weight);
 /* Ends an autocast region: its cache lets go of the weights' copies. */
 void network_drop_casts(struct network *network, size_t first_weight, size_t end_weight);
 
@@ -61,6 +64,11 @@ void network_drop_casts(struct network *network, size_t first_weight, size_t end
 struct value module_project(struct network *network, struct value input, size_t weight, bool bias);
 struct value module_linear(struct network *network, struct value input, uint64_t outputs, bool bias,
                            enum linear_role role);
+/* A weight of [experts, outputs, inputs] that holds `joined` projections, or with one expert a
+ * router's, as its product will read it. */
+struct value module_expert_weight(struct network *network, struct extent extent, uint64_t joined);
+/* `input` times the last two dimensions of such a weight, which is in the input's precision. */
+struct value module_multiply(struct network *network, struct value input, struct value matrix);
 struct value module_embedding(struct network *network, struct value indices, uint64_t rows,
                               uint64_t width);
 struct value module_norm(struct network *network, struct value input);

@@ -18,6 +18,7 @@ static void network_init(struct network *network, const struct job *job)
                      ? DTYPE_BF16
                      : precision_dtype(job->precision),
         .stored_dtype = precision_dtype(job->precision),
+        .quantization = job_quantization(job),
         .training = !job->inference,
         /* transformers fills the cache in training too, unless layers are checkpointed. */
         .caching = job->inference || (job->model.use_cache && !job->checkpointing),

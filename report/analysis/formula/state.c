@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#define NF4_BLOCK 64
 #define ADAM8BIT_BLOCK 256
 #define ADAM8BIT_MIN_ELEMENTS 4096 /* smaller weights keep fp32 state */
 
@@ -24,11 +23,6 @@ enum dtype precision_dtype(enum precision precision)
     if (precision == PRECISION_BF16)
         return DTYPE_BF16;
     return precision == PRECISION_FP16 ? DTYPE_FP16 : DTYPE_FP32;
-}
-
-double quantized_bytes(double elements, double rows, uint64_t bits)
-{
-    return bits == 8 ? elements + 4 * rows : ceil(elements / 2) + 4 * ceil(elements / NF4_BLOCK);
 }
 
 int optimizer_state_count(enum optimizer optimizer)

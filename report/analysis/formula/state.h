@@ -1,4 +1,4 @@
-/* The bytes that belong to one weight: quantized, as optimizer state, and as scratch in a step. */
+/* The bytes that belong to one weight: as optimizer state, and as scratch in a step. */
 #pragma once
 
 #include "report/analysis/formula/autograd.h"
@@ -6,9 +6,6 @@
 
 /* The weights' dtype under a precision. Autocast leaves them in fp32. */
 enum dtype precision_dtype(enum precision precision);
-
-/* In bitsandbytes' layout: an fp32 scale for each row at 8 bits, and for 64 weights at 4. */
-double quantized_bytes(double elements, double rows, uint64_t bits);
 
 /* As torch.optim keeps it, in the weight's own dtype. */
 double optimizer_state_bytes(enum optimizer optimizer, struct extent weight, enum dtype dtype);

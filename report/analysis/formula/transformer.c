@@ -19,20 +19,26 @@ static struct value experts(struct network *network, struct value input)
 {
     const struct model_config *model = network->model;
     struct autograd *tape = &network->tape;
-    struct value scores = module_linear(network, input, model->experts, false, LINEAR_OUTSIDE);
+    struct value router =
+        module_expert_weight(network, EXTENT(1, model->experts, model->hidden), 1);
+    struct value scores =
+        module_multiply(network, op_autocast(tape, input), op_autocast(tape, router));
     scores = op_unary(tape, UNARY_SOFTMAX, op_cast(tape, scores, DTYPE_FP32));
     struct extent routed =
         EXTENT(network->batch, network->sequence, model->experts_per_token, model->hidden);
     struct value shares = op_resize(tape, "topk", scores, with_width(routed, 1));
+    struct value up =
+        module_expert_weight(network, EXTENT(model->experts, 2 * model->mlp, model->hidden), 2);
+    struct value down =
+        module_expert_weight(network, EXTENT(model->experts, model->hidden, model->mlp), 1);
     struct value hidden = op_resize(tape, "index", input, routed);
-    size_t up = network_weight(network, EXTENT(model->experts, 2 * model->mlp, model->hidden));
-    size_t down = network_weight(network, EXTENT(model->experts, model->hidden, model->mlp));
     enum dtype autocast = tape->autocast;
     tape->autocast = DTYPE_UNKNOWN; /* grouped_mm runs in the weights' precision */
-    hidden = gate_halves(network, module_project(network, hidden, up, false));
-    hidden = op_unary(tape, UNARY_INDEX_COPY, module_project(network, hidden, down, false));
+    hidden = gate_halves(network, module_multiply(network, hidden, up));
+    hidden = op_unary(tape, UNARY_INDEX_COPY, module_multiply(network, hidden, down));
     hidden = op_mul(tape, hidden, op_cast(tape, shares, hidden.dtype));
     tape->autocast = autocast;
+    autograd_tick(tape, VALUES(up, down, hidden));
     return op_cast(tape, op_resize(tape, "sum", hidden, input.extent), input.dtype);
 }
 
@@ -195,6 +201,8 @@ static struct value language_head(struct network *network, struct value hidden)
     }
     size_t weight =
         model->tied ? 0 : network_weight(network, EXTENT(model->vocabulary, model->embedding));
+    if (network->quantization.of_head && !model->tied)
+        network_pack(network, weight);
     struct value logits = module_project(
         network, network->job->new_tokens ? one_token(hidden) : hidden, weight, masked);
     autograd_storage(tape, logits.storage)->bucket = tape->bucket = BUCKET_OUTPUT;
