@@ -110,6 +110,15 @@ enum trace_definition {
     TRACE_DEVICE,
     TRACE_LAYER_SEEN, /* device, enum trace_layer */
     TRACE_OVERFLOWED, /* no fields. Some sites have details */
+    /* Device, microseconds, enum trace_census, enum trace_search, objects walked, microseconds that
+     * it took. Its holders follow. */
+    TRACE_CENSUS = 13,
+    /* Texts: path, function, file, type, hook. Then enum trace_root, enum trace_trait, bytes,
+     * blocks, the bytes that graphs hold, the bytes that its own tensors span, length, bound. */
+    TRACE_HOLDER,
+    /* Blocks of the last holder, by rising address. Each field is the distance from the one before,
+     * or from 0, above a bit for a block that is held through a graph. */
+    TRACE_HELD,
 
     /* The models, optimizers and trainers at one moment: microseconds, and how many records of the
      * next three types follow. Objects and tensors are numbered from 1 within it. */
@@ -212,6 +221,44 @@ enum trace_layer {
     TRACE_LAYER_CUDA, /* CUDA, to anyone else */
     TRACE_LAYER_HOST,
     TRACE_LAYER_COUNT,
+};
+
+/* Why a census was taken, the most pressing last. */
+enum trace_census {
+    TRACE_CENSUS_GROWTH = 1,
+    TRACE_CENSUS_STEP,
+    TRACE_CENSUS_EXIT,
+    TRACE_CENSUS_FAILURE,
+};
+
+/* How far it went. */
+enum trace_search {
+    TRACE_SEARCH_NEAR,    /* little was left once the frames and the user's modules were through */
+    TRACE_SEARCH_WHOLE,   /* every object */
+    TRACE_SEARCH_PARTIAL, /* it stopped at its budget */
+    TRACE_SEARCH_COUNT,
+};
+
+/* Where a holder's path starts. */
+enum trace_root {
+    TRACE_ROOT_NONE, /* no Python object that was walked leads to these blocks */
+    TRACE_ROOT_USER,
+    TRACE_ROOT_LIBRARY,
+    TRACE_ROOT_HANDLED,        /* an exception that is being handled */
+    TRACE_ROOT_LAST_TRACEBACK, /* of an interactive session */
+    TRACE_ROOT_NATIVE,         /* an object that only native code refers to */
+    TRACE_ROOT_CYCLE,          /* garbage that waits for the collector */
+    TRACE_ROOT_COUNT,
+};
+
+enum trace_trait {
+    TRACE_TRAIT_TRACEBACK =
+        1 << 0,                   /* by the frames of an exception, but not of the failure itself */
+    TRACE_TRAIT_CACHE = 1 << 1,   /* by functools' cache */
+    TRACE_TRAIT_GRAD_FN = 1 << 2, /* some of its tensors are not detached */
+    TRACE_TRAIT_MODULE = 1 << 3,  /* it is a module itself */
+    TRACE_TRAIT_HOOKS = 1 << 4,   /* it is a module's table of hooks */
+    TRACE_TRAIT_COLLECTION = 1 << 5,
 };
 
 enum trace_grad {

@@ -295,6 +295,13 @@ struct site_details *define_details(uint32_t stack, const struct shape_key *shap
     return overflow_details(stack, cut_stack(), fields, count);
 }
 
+bool definitions_have_room(uint64_t bytes, unsigned sixteenths)
+{
+    HOLD(&all.lock);
+    return all.is_open && all.sink.chunks_in_epoch + bytes / file_chunk_size() <
+                              (uint64_t)file_chunk_limit() * sixteenths / 16;
+}
+
 void define_record(enum trace_definition type, const uint64_t *fields, size_t count)
 {
     HOLD(&all.lock);

@@ -43,5 +43,8 @@ struct site_details *define_details(uint32_t stack, const struct shape_key *shap
 /* Tells the user that some site had to do without its details. */
 void definitions_note_loss(void);
 
+/* Whether so many more bytes of records would leave the stream within that many sixteenths of the
+ * cap. Stacks need the first five. */
+bool definitions_have_room(uint64_t bytes, unsigned sixteenths);
 /* A record of the definitions stream that gets no number. */
 void define_record(enum trace_definition type, const uint64_t *fields, size_t count);

@@ -9,14 +9,16 @@
 
 /* NULL until looked for. */
 static const int *collecting;
-static const char *gil;
+static const char *gil, *generations;
 static const char *(*gil_holder)(void);
 
 static const int *find_by_own_pointer(const char *interpreter)
 {
     for (const char *at = interpreter; at < interpreter + SEARCH_SIZE; at += sizeof(void *))
-        if (pointer_at(at, 0) == at - PYTHON_GC_POINTER_AFTER_YOUNGEST)
+        if (pointer_at(at, 0) == at - PYTHON_GC_POINTER_AFTER_YOUNGEST) {
+            PUBLISH(generations, pointer_at(at, 0));
             return (const int *)(at + PYTHON_GC_COLLECTING_AFTER_POINTER);
+        }
     return NULL;
 }
 
@@ -26,9 +28,12 @@ static const int *find_by_debug_offsets(const char *interpreter)
     const char *offsets = symbol_in("", "_PyRuntime");
     if (!offsets || memcmp(offsets, "xdebugpy", 8) != 0)
         return NULL;
-    uintptr_t offset = (uintptr_t)pointer_at(offsets, layout->debug_gc) +
-                       (uintptr_t)pointer_at(offsets, layout->debug_collecting);
-    return offset < SEARCH_SIZE ? (const int *)(interpreter + offset) : NULL;
+    uintptr_t state = (uintptr_t)pointer_at(offsets, layout->debug_gc);
+    uintptr_t offset = state + (uintptr_t)pointer_at(offsets, layout->debug_collecting);
+    if (offset >= SEARCH_SIZE)
+        return NULL;
+    PUBLISH(generations, interpreter + state + PYTHON_GC_GENERATIONS);
+    return (const int *)(interpreter + offset);
 }
 
 static COLD const int *find_flag(void)
@@ -80,4 +85,10 @@ bool python_is_collecting(void)
     if (python_interpreter.layout.minor < 11 && python_interpreter.is_finalizing())
         return false;
     return UNLIKELY(__atomic_load_n(flag, __ATOMIC_RELAXED)) && is_this_thread_collecting();
+}
+
+char *python_idle_generations(void)
+{
+    const int *flag = ACQUIRE(collecting) ?: find_flag();
+    return *flag ? NULL : (char *)ACQUIRE(generations);
 }

@@ -20,7 +20,7 @@ static size_t encode_utf8(uint32_t letter, char *out)
     return length;
 }
 
-static void copy_str(const char *str, char *out, size_t size)
+void python_copy_text(const char *str, char *out, size_t size)
 {
     /* The state's bits: ascii 6, compact 5, bytes a letter 4 to 2. */
     const struct python_layout *layout = &python_interpreter.layout;
@@ -115,39 +115,31 @@ static uint32_t line_of(const struct python_frame *frame)
     return line > 0 ? (uint32_t)line : 0;
 }
 
-static const char *tuple_item(const char *tuple, size_t index)
-{
-    return pointer_at(tuple, python_interpreter.layout.tuple_items + index * sizeof(void *));
-}
-
 static bool is_method(const struct python_frame *frame)
 {
     if (!frame->first_argument_type)
         return false;
     char name[16];
     const char *names = pointer_at(frame->code, python_interpreter.layout.code.local_names);
-    copy_str(tuple_item(names, 0), name, sizeof name);
+    python_copy_text(tuple_item(names, 0), name, sizeof name);
     return !strcmp(name, "self");
 }
 
-/* A type written in C has its module in its name. */
-static const char *type_name(const char *type)
+void python_type_ancestry(const char *type, char *out, size_t size)
 {
-    const char *name = pointer_at(type, PYTHON_TYPE_NAME);
-    const char *dot = strrchr(name, '.');
-    return dot ? dot + 1 : name;
+    const char *ancestors = pointer_at(type, PYTHON_TYPE_MRO);
+    char *end = stpcpy(out, " ");
+    for (size_t i = 0; ancestors && i < python_size_of(ancestors); i++) {
+        const char *name = type_name(tuple_item(ancestors, i));
+        if (strlen(name) + 2 <= (size_t)(out + size - end))
+            end = stpcpy(stpcpy(end, name), " ");
+    }
 }
 
 static void describe_class(const char *type, struct python_place *place)
 {
     snprintf(place->self_class, sizeof place->self_class, "%s", type_name(type));
-    const char *ancestors = pointer_at(type, PYTHON_TYPE_MRO);
-    char *end = stpcpy(place->self_ancestry, " ");
-    for (size_t i = 0; ancestors && i < python_size_of(ancestors); i++) {
-        const char *name = type_name(tuple_item(ancestors, i));
-        if (strlen(name) + 2 <= (size_t)(place->self_ancestry + sizeof place->self_ancestry - end))
-            end = stpcpy(stpcpy(end, name), " ");
-    }
+    python_type_ancestry(type, place->self_ancestry, sizeof place->self_ancestry);
 }
 
 bool python_describe(const struct python_frame *frame, struct python_place *place)
@@ -164,9 +156,9 @@ bool python_describe(const struct python_frame *frame, struct python_place *plac
     char *name = place->function;
     if (layout->minor < PYTHON_INLINE_CODE_SINCE && place->self_class[0])
         name = stpcpy(stpcpy(name, place->self_class), ".");
-    copy_str(pointer_at(frame->code, layout->code.name), name,
-             sizeof place->function - (size_t)(name - place->function));
-    copy_str(pointer_at(frame->code, layout->code.file), place->file, sizeof place->file);
+    python_copy_text(pointer_at(frame->code, layout->code.name), name,
+                     sizeof place->function - (size_t)(name - place->function));
+    python_copy_text(pointer_at(frame->code, layout->code.file), place->file, sizeof place->file);
     place->line = line_of(frame);
     return true;
 }

@@ -3,12 +3,6 @@
 #include "preload/python/interpreter.h"
 #include "preload/python/python.h"
 
-/* Since 3.14, references in a frame carry tags in their low bits. */
-static inline const char *reference_at(const char *frame, size_t offset)
-{
-    return (const char *)((uintptr_t)pointer_at(frame, offset) & ~(uintptr_t)3);
-}
-
 /* Before 3.11, an argument that an inner function uses moves to a cell after the locals. */
 static COLD const char *moved_first_argument(const char *frame, const char *code)
 {

@@ -34,6 +34,32 @@ static inline size_t python_size_of(const char *object)
     return *(const size_t *)(object + PYTHON_OBJECT_SIZE);
 }
 
+/* Since 3.14, references in a frame carry tags in their low bits. */
+static inline const char *reference_at(const char *frame, size_t offset)
+{
+    return (const char *)((uintptr_t)pointer_at(frame, offset) & ~(uintptr_t)3);
+}
+
+static inline const char *tuple_item(const char *tuple, size_t index)
+{
+    return pointer_at(tuple, python_interpreter.layout.tuple_items + index * sizeof(void *));
+}
+
+/* A type written in C has its module in its name. */
+static inline const char *type_name(const char *type)
+{
+    const char *name = pointer_at(type, PYTHON_TYPE_NAME);
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
+
+/* A str as UTF-8, cut to fit. */
+void python_copy_text(const char *str, char *out, size_t size);
+void python_type_ancestry(const char *type, char *out, size_t size);
+/* The collector's three generations, or NULL where they are unknown or a collection is under way.
+ */
+char *python_idle_generations(void);
+
 /* This thread's state, or NULL where it has none that is safe to read. */
 static inline const char *python_thread(void)
 {

@@ -15,7 +15,27 @@ enum {
     PYTHON_TYPE_NAME = 24,
     PYTHON_TYPE_BASIC_SIZE = 32,
     PYTHON_TYPE_DEALLOC = 48,
+    PYTHON_TYPE_FLAGS = 168,
+    PYTHON_TYPE_TRAVERSE = 184,
+    PYTHON_TYPE_MEMBERS = 240,
+    PYTHON_TYPE_DICT = 264,
+    PYTHON_TYPE_DICT_OFFSET = 288,
     PYTHON_TYPE_MRO = 344,
+    PYTHON_FLOAT_VALUE = 16,
+    PYTHON_LIST_ITEMS = 24,
+    PYTHON_SET_USED = 24,
+    PYTHON_DEQUE_BOUND = 64, /* in no header */
+    PYTHON_TRACEBACK_NEXT = 16,
+    PYTHON_TRACEBACK_FRAME = 24,
+    /* From 3.11 on: the names that a class's instances share, and their values. */
+    PYTHON_KEYS_LOG_INDEX_BYTES = 9,
+    PYTHON_KEYS_COUNT = 24,
+    PYTHON_KEYS_INDICES = 32,
+    PYTHON_MANAGED_DICT_BEFORE = 24,
+    PYTHON_GC_HEAD_SIZE = 16,
+    PYTHON_GC_GENERATIONS = 24,
+    PYTHON_GC_GENERATION_SIZE = 24,
+    PYTHON_GC_GENERATION_COUNT = 20,
     /* The collector's state points to its own youngest generation, which gives it away. */
     PYTHON_GC_POINTER_AFTER_YOUNGEST = 72,
     PYTHON_GC_COLLECTING_AFTER_POINTER = 104,
@@ -43,6 +63,14 @@ struct python_layout {
     uint16_t interpreter_gil;
     /* In _Py_DebugOffsets, for versions whose collector changed between patch releases. */
     uint16_t debug_gc, debug_collecting;
+    /* What only the census reads. */
+    struct {
+        uint16_t handled, handled_value, handled_previous; /* a thread's stack of exceptions */
+        uint16_t thread_context, exception_traceback;
+        uint16_t code_names, code_free_names, code_stack_size;
+        uint16_t frame_globals, frame_of_object, frame_of_generator;
+        uint16_t shared_keys;
+    } heap;
 };
 
 /* Owners from this one on are the interpreter's own frames. */

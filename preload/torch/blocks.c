@@ -3,8 +3,10 @@
 #include "preload/python/python.h"
 #include "preload/torch/abi.h"
 #include "preload/torch/autograd.h"
+#include "preload/torch/census.h"
 #include "preload/torch/deferred.h"
 #include "preload/torch/request.h"
+#include "preload/torch/savers.h"
 #include "preload/torch/settings.h"
 
 #define REPORT_MEMORY "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
@@ -16,11 +18,12 @@ struct block_report {
     int device;
 };
 
-static __attribute__((noinline, flatten)) void record_block(const struct block_report *report)
+/* Returns whether more is being kept than at the last census. */
+static __attribute__((noinline, flatten)) bool record_block(const struct block_report *report)
 {
     ENTER_DEVICE(device, report->device, DEVICE_ALWAYS);
     if (UNLIKELY(!device))
-        return;
+        return false;
     events_expect(&device->events, SPACE_TORCH, report->address);
     struct torch_request *request = torch_thread.request;
     struct site site = {
@@ -53,6 +56,10 @@ static __attribute__((noinline, flatten)) void record_block(const struct block_r
     if (torch_thread.cast_source && report->address)
         events_cast(&device->events, torch_thread.cast_source);
     torch_thread.cast_source = 0;
+    if (UNLIKELY(shape.rank < 0 && !shape.number))
+        savers_note_scratch(device, report->address);
+    return report->address && growth_is_due(&torch_devices[device->index].growth,
+                                            (uint64_t)report->allocated, site.bytes);
 }
 
 static __attribute__((noinline, flatten)) void record_free(const struct block_report *report)
@@ -78,10 +85,10 @@ void report_memory_hook(word address, int64_t bytes, int64_t allocated, int64_t 
 {
     if (DEVICE_TYPE(device) == DEVICE_TYPE_CUDA && address) {
         struct block_report report = {address, bytes, allocated, reserved, DEVICE_INDEX(device)};
-        if (bytes > 0)
-            record_block(&report);
-        else
+        if (bytes <= 0)
             record_free(&report);
+        else if (UNLIKELY(record_block(&report)))
+            census_request(TRACE_CENSUS_GROWTH);
     }
     __typeof__(&report_memory_hook) real = REAL(REPORT_MEMORY);
     if (LIKELY(real))
@@ -92,8 +99,10 @@ EXPORT void report_failure_hook(int64_t bytes, int64_t allocated, int64_t reserv
                                 word device) __asm__(REPORT_FAILURE);
 void report_failure_hook(int64_t bytes, int64_t allocated, int64_t reserved, word device)
 {
-    if (DEVICE_TYPE(device) == DEVICE_TYPE_CUDA)
+    if (DEVICE_TYPE(device) == DEVICE_TYPE_CUDA) {
         record_block(&(struct block_report){0, bytes, allocated, reserved, DEVICE_INDEX(device)});
+        census_request(TRACE_CENSUS_FAILURE);
+    }
     __typeof__(&report_failure_hook) real = REAL(REPORT_FAILURE);
     if (real)
         real(bytes, allocated, reserved, device);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "preload/torch/autograd.h"
+#include "preload/torch/census.h"
 #include "preload/torch/deferred.h"
 #include "preload/torch/request.h"
 #include "preload/torch/settings.h"
@@ -29,6 +30,7 @@ static void forget_parent(void)
 {
     memset(torch_devices, 0, sizeof torch_devices);
     autograd_forget_parent();
+    census_forget_progress();
 }
 
 const struct framework torch_framework = {

@@ -3,6 +3,7 @@
 #include "preload/session.h"
 #include "preload/torch/abi.h"
 #include "preload/torch/autograd.h"
+#include "preload/torch/census.h"
 
 #define ENTER_REGION "_ZN5torch8autograd8profiler25record_function_enter_newERK"
 #define ENTER_REGION_NEW ENTER_REGION STRING "RKSt8optionalIS7_E"
@@ -21,6 +22,7 @@ static bool write_mark(struct device *device, void *label)
 void mark(const char *label)
 {
     session_visit_devices(0, write_mark, (void *)label);
+    census_note_mark(label);
 }
 
 /* torch.autograd.profiler.record_function comes here whether a profiler is running or not. */

@@ -20,6 +20,13 @@ static const struct {
     [47] = {TRACE_DTYPE_FP8, 1},
 };
 
+enum trace_dtype scalar_type_describe(unsigned scalar_type, unsigned *size)
+{
+    bool is_known = scalar_type < LENGTH_OF(scalar_types);
+    *size = is_known ? scalar_types[scalar_type].size : 0;
+    return is_known ? scalar_types[scalar_type].dtype : TRACE_DTYPE_UNKNOWN;
+}
+
 /* For a build whose allocator cannot be watched. */
 static COLD uint64_t bytes_by_shape(const struct torch_request *request, uint64_t element_size)
 {

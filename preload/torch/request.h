@@ -44,3 +44,6 @@ void request_describe(struct device *device, struct site *site, struct shape_key
 /* FSDP frees a tensor by resizing its storage to nothing, and later resizes it back. To give the
  * new block the old one's shape, call this before a free that comes during a request. */
 void request_remember_storage(struct device *device, enum address_space space, uint64_t address);
+
+/* For a c10::ScalarType. The size is 0 for one that is unknown. */
+enum trace_dtype scalar_type_describe(unsigned scalar_type, unsigned *size);

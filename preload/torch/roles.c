@@ -1,6 +1,7 @@
 /* Hooks on what autograd and autocast do with a tensor. */
 #include "preload/session.h"
 #include "preload/torch/library.h"
+#include "preload/torch/savers.h"
 #include "preload/torch/state.h"
 #include "preload/torch/tensor.h"
 
@@ -18,6 +19,8 @@ static void record_role(const struct tensor_storage *storage, enum trace_role ro
     ENTER_DEVICE(device, storage->device, DEVICE_IF_USED);
     if (device)
         events_role(&device->events, storage->address, role);
+    if (device && role == TRACE_ROLE_SAVED)
+        savers_note_saved(device, storage->address);
 }
 
 EXPORT void save_hook(const struct tensor *saved, const struct tensor *tensor, word is_output,

@@ -15,15 +15,9 @@
     "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"
 #define RESIZE_STORAGE "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm"
 
-/* In every version's TensorImpl these three follow each other, within its first words. */
-struct tensor_tail {
-    int64_t storage_offset, elements;
-    uint16_t scalar_type;
-};
 #define TAIL_SEARCH_WORDS 24
 
-/* In words. It moves between versions, and no exported function reads it. */
-static size_t tail_offset;
+size_t tensor_tail_offset;
 
 /* Finds the tail in a new tensor, whose values are known. Small counts could be mistaken for the
  * rank or a reference count. */
@@ -36,7 +30,7 @@ static COLD void find_tail(const struct torch_request *request, const word *cons
         const struct tensor_tail *tail = (const struct tensor_tail *)(*tensor + offset);
         if (tail->storage_offset == 0 && tail->elements == elements &&
             tail->scalar_type == request->scalar_type && tail->scalar_type > 1) {
-            PUBLISH(tail_offset, offset);
+            PUBLISH(tensor_tail_offset, offset);
             return;
         }
     }
@@ -44,7 +38,7 @@ static COLD void find_tail(const struct torch_request *request, const word *cons
 
 static inline void learn_layout(const struct torch_request *request, const word *const *tensor)
 {
-    if (UNLIKELY(!ACQUIRE(tail_offset)) && request->is_taken)
+    if (UNLIKELY(!ACQUIRE(tensor_tail_offset)) && request->is_taken)
         find_tail(request, tensor);
     if (UNLIKELY(!ACQUIRE(tensor_header)) && request->address)
         tensor_learn_layout(*tensor,
@@ -82,7 +76,7 @@ EXPORT word resize_hook(const word *const *tensor, word dims, word rank,
 word resize_hook(const word *const *tensor, word dims, word rank, word format)
 {
     BEGIN_REQUEST(request);
-    size_t offset = ACQUIRE(tail_offset);
+    size_t offset = ACQUIRE(tensor_tail_offset);
     set_shape(&request, dims, rank,
               offset ? ((const struct tensor_tail *)(*tensor + offset))->scalar_type : -1);
     return ((__typeof__(&resize_hook))REAL(RESIZE))(tensor, dims, rank, format);

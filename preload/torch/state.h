@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "preload/base/map.h"
+#include "preload/census/schedule.h"
 #include "preload/format.h"
 
 struct torch_device {
@@ -12,6 +13,8 @@ struct torch_device {
     struct map events;         /* that a deferred free waits for: the halves of its address */
     struct map deferred;       /* addresses: how many events each waits for */
     struct map graphs;         /* CUDA graphs that were captured: their numbers */
+    struct map savers;         /* addresses: the node that saved each, and the block's serial */
+    struct growth_watch growth;
 };
 
 /* By index, and used only inside that device. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #include "preload/torch/abi.h"
 
@@ -20,3 +21,12 @@ void tensor_learn_layout(const void *impl, struct tensor_storage known);
 /* Takes a TensorImpl. False where it has no memory of its own on a GPU, as undefined, fake, meta,
  * sparse and wrapper tensors have not, and while the layout is unknown. */
 bool tensor_storage(const void *impl, struct tensor_storage *storage);
+
+/* In every version's TensorImpl these three follow each other, within its first words. */
+struct tensor_tail {
+    int64_t storage_offset, elements;
+    uint16_t scalar_type;
+};
+
+/* In words, or 0 until learnt. It moves between versions, and no exported function reads it. */
+extern HIDDEN size_t tensor_tail_offset;

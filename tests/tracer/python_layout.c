@@ -8,7 +8,9 @@
 #include <internal/pycore_runtime.h>
 #if PY_MINOR_VERSION >= 14
 #include <internal/pycore_interpframe.h>
-#elif PY_MINOR_VERSION >= 11
+#endif
+#if PY_MINOR_VERSION >= 11
+#include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #endif
 
@@ -33,6 +35,39 @@ int main(void)
     AT(PYTHON_TYPE_BASIC_SIZE, PyTypeObject, tp_basicsize);
     AT(PYTHON_TYPE_DEALLOC, PyTypeObject, tp_dealloc);
     AT(PYTHON_TYPE_MRO, PyTypeObject, tp_mro);
+    AT(PYTHON_TYPE_FLAGS, PyTypeObject, tp_flags);
+    AT(PYTHON_TYPE_TRAVERSE, PyTypeObject, tp_traverse);
+    AT(PYTHON_TYPE_MEMBERS, PyTypeObject, tp_members);
+    AT(PYTHON_TYPE_DICT, PyTypeObject, tp_dict);
+    AT(PYTHON_TYPE_DICT_OFFSET, PyTypeObject, tp_dictoffset);
+    AT(PYTHON_FLOAT_VALUE, PyFloatObject, ob_fval);
+    AT(PYTHON_LIST_ITEMS, PyListObject, ob_item);
+    AT(PYTHON_SET_USED, PySetObject, used);
+    AT(PYTHON_OBJECT_SIZE, PyDictObject, ma_used);
+    AT(PYTHON_TRACEBACK_NEXT, PyTracebackObject, tb_next);
+    AT(PYTHON_TRACEBACK_FRAME, PyTracebackObject, tb_frame);
+    SAME(PYTHON_GC_HEAD_SIZE, sizeof(PyGC_Head));
+    SAME(PYTHON_GC_GENERATION_SIZE, sizeof(struct gc_generation));
+    AT(PYTHON_GC_GENERATION_COUNT, struct gc_generation, count);
+    AT(layout->heap.handled, PyThreadState, exc_info);
+    AT(layout->heap.handled_value, _PyErr_StackItem, exc_value);
+    AT(layout->heap.handled_previous, _PyErr_StackItem, previous_item);
+    AT(layout->heap.thread_context, PyThreadState, context);
+    AT(layout->heap.exception_traceback, PyBaseExceptionObject, traceback);
+    AT(layout->heap.code_names, PyCodeObject, co_names);
+    AT(layout->heap.code_stack_size, PyCodeObject, co_stacksize);
+#if PY_MINOR_VERSION < 11
+    AT(layout->heap.code_free_names, PyCodeObject, co_freevars);
+    AT(layout->heap.frame_globals, PyFrameObject, f_globals);
+#else
+    AT(layout->heap.frame_globals, _PyInterpreterFrame, f_globals);
+    AT(layout->heap.frame_of_object, PyFrameObject, f_frame);
+    AT(layout->heap.frame_of_generator, PyGenObject, gi_iframe);
+    AT(layout->heap.shared_keys, PyHeapTypeObject, ht_cached_keys);
+    AT(PYTHON_KEYS_LOG_INDEX_BYTES, PyDictKeysObject, dk_log2_index_bytes);
+    AT(PYTHON_KEYS_COUNT, PyDictKeysObject, dk_nentries);
+    AT(PYTHON_KEYS_INDICES, PyDictKeysObject, dk_indices);
+#endif
     AT(layout->tuple_items, PyTupleObject, ob_item);
     SAME(layout->ascii_data, sizeof(PyASCIIObject));
     SAME(layout->compact_data, sizeof(PyCompactUnicodeObject));
