@@ -8,6 +8,7 @@ COMMANDS = [
     "vramtrace run",
     "vramtrace fit",
     "vramtrace estimate",
+    "vramtrace hollow",
     "vramtrace doctor",
     "vramtrace-report",
 ]

@@ -1,6 +1,20 @@
 import json
+import shlex
+import sys
 
 import pytest
+
+from harness.build import ROOT
+
+
+@pytest.fixture(scope="session")
+def warm_python(gpu, tmp_path_factory):
+    """For --python: runs a script in a fork of the harness's interpreter."""
+    words = [sys.executable, "-S", ROOT / "tests/ship/warm_python.py", gpu._server(True)]
+    path = tmp_path_factory.mktemp("python") / "python"
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+    path.chmod(0o755)
+    return path
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ def test_a_config_reads_as_the_clean_one(build, tmp_path, form):
 
 @pytest.mark.parametrize(("content", "named"), REFUSED_CONFIGS, ids=lambda x: str(x)[-30:])
 def test_a_bad_config_is_refused_by_name(build, tmp_path, content, named):
-    assert named in refusal(build, "--model", save(tmp_path, content))
+    assert named in refusal(build, "--python", "no-python", "--model", save(tmp_path, content))
 
 
 @pytest.mark.parametrize(("flags", "named"), REFUSED_FLAGS)

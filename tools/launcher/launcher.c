@@ -1,10 +1,9 @@
 #include "tools/launcher/launcher.h"
 
-#include "report/cli/estimate.h"
 #include "tools/launcher/run.h"
 
-static const struct command *const commands[] = {&run_command, &fit_command, &estimate_command,
-                                                 &doctor_command, NULL};
+static const struct command *const commands[] = {
+    &run_command, &fit_command, &estimate_command, &hollow_command, &doctor_command, NULL};
 static const struct flag flags[] = {
     HELP_FLAG, {"version", NULL, "show the version", .read = flag_switch}, {0}};
 

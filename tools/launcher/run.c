@@ -44,12 +44,12 @@ void run_announce(const struct run_options *options)
                 visible);
 }
 
-static const char *gpu_choice(size_t index)
+const char *gpu_choice(size_t index)
 {
     return index < gpu_profile_count ? gpu_profiles[index].name : NULL;
 }
 
-static FLAG_READER(read_gpu)
+FLAG_READER(read_gpu)
 {
     AUTO_FREE char *names = flag_choices(flag, ", ");
     return (*(const struct gpu_profile **)field = gpu_profile_find(text)) ||

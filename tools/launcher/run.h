@@ -21,6 +21,10 @@ struct run_options {
     uint64_t world_size;           /* to run as rank 0 of so many, or 0 */
 };
 
+/* For a flag that names a GPU, into a `const struct gpu_profile *`. */
+flag_reader read_gpu;
+const char *gpu_choice(size_t index);
+
 /* For a `struct run_options`. */
 extern const struct flag simulation_flags[];
 

@@ -50,7 +50,7 @@ __attribute__((noreturn)) static void become_command(const char *folder, char *c
     _exit(127);
 }
 
-bool trial_start(struct trial *trial, char *const *command, struct error *error)
+bool trial_prepare(struct trial *trial, struct error *error)
 {
     *trial = (struct trial){0};
     catch_interruptions();
@@ -61,13 +61,22 @@ bool trial_start(struct trial *trial, char *const *command, struct error *error)
     AUTO_FREE char *pattern = xasprintf("%s/vramtrace-XXXXXX", temporary);
     if (!mkdtemp(pattern) || !(trial->folder = realpath(pattern, NULL)))
         return fail(error, "cannot make a folder in %s: %s", temporary, strerror(errno));
+    return true;
+}
 
+bool trial_launch(struct trial *trial, char *const *command, struct error *error)
+{
     trial->is_running = keeper_start(&trial->keeper, trial->folder, become_command, command);
     if (trial->is_running)
         return true;
     fail(error, "cannot start %s: %s", command[0], strerror(errno));
     rmdir(trial->folder);
     return false;
+}
+
+bool trial_start(struct trial *trial, char *const *command, struct error *error)
+{
+    return trial_prepare(trial, error) && trial_launch(trial, command, error);
 }
 
 static void wait_a_slice(struct trial *trial)
@@ -162,6 +171,22 @@ void trial_relay_warnings(const struct trial *trial)
             fputs(ours, stderr);
     }
     fclose(file);
+}
+
+static bool is_on_path(const char *program)
+{
+    AUTO_FREE char *folders = xstrdup(getenv("PATH") ?: "");
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        AUTO_FREE char *path = xasprintf("%s/%s", folder, program);
+        if (access(path, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+const char *trial_default_python(void)
+{
+    return is_on_path("python") ? "python" : "python3";
 }
 
 int trial_interruption(void)

@@ -14,6 +14,9 @@ struct trial {
 
 /* `command` ends with NULL. The trial needs trial_deinit() even after a failure. */
 bool trial_start(struct trial *trial, char *const *command, struct error *error);
+/* The same in two halves, between which the caller may put files in the folder. */
+bool trial_prepare(struct trial *trial, struct error *error);
+bool trial_launch(struct trial *trial, char *const *command, struct error *error);
 /* Returns whether the command has ended, as soon as it has or after `seconds`. */
 bool trial_wait(struct trial *trial, double seconds);
 /* Ends the command and every process that it started. They get no chance to save a checkpoint. */
@@ -29,6 +32,9 @@ char *trial_output(const struct trial *trial);
  * simulated GPU put in it. Neither includes a line about the traces, which are temporary. */
 void trial_relay_ending(const struct trial *trial, unsigned lines);
 void trial_relay_warnings(const struct trial *trial);
+
+/* `python` where that is on PATH, else `python3`. */
+const char *trial_default_python(void);
 
 /* The signal that has asked this process to end, or 0. From the first trial on, such a signal only
  * cuts trial_wait() short, so that the caller can clean up. */

@@ -14,7 +14,8 @@ struct saved_tensor {
 };
 
 struct estimate {
-    struct job job; /* with its defaults filled in */
+    struct job job;            /* with its defaults filled in */
+    const char *simulated_gpu; /* where the figures are from a run and not a formula, or NULL */
     uint64_t parameters;
     uint64_t trained; /* parameters that get a gradient, LoRA's adapters among them */
 

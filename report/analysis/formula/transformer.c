@@ -27,14 +27,14 @@ static struct value experts(struct network *network, struct value input)
     struct extent routed =
         EXTENT(network->batch, network->sequence, model->experts_per_token, model->hidden);
     struct value shares = op_resize(tape, "topk", scores, with_width(routed, 1));
-    struct value up =
-        module_expert_weight(network, EXTENT(model->experts, 2 * model->mlp, model->hidden), 2);
-    struct value down =
-        module_expert_weight(network, EXTENT(model->experts, model->hidden, model->mlp), 1);
     struct value hidden = op_resize(tape, "index", input, routed);
     enum dtype autocast = tape->autocast;
     tape->autocast = DTYPE_UNKNOWN; /* grouped_mm runs in the weights' precision */
+    struct value up =
+        module_expert_weight(network, EXTENT(model->experts, 2 * model->mlp, model->hidden), 2);
     hidden = gate_halves(network, module_multiply(network, hidden, up));
+    struct value down =
+        module_expert_weight(network, EXTENT(model->experts, model->hidden, model->mlp), 1);
     hidden = op_unary(tape, UNARY_INDEX_COPY, module_multiply(network, hidden, down));
     hidden = op_mul(tape, hidden, op_cast(tape, shares, hidden.dtype));
     tape->autocast = autocast;

@@ -106,7 +106,8 @@ json_t *json_estimate(const struct estimate *estimate)
     SET("parameters", json_count(estimate->parameters));
     SET("buckets", json_buckets(estimate->buckets));
     SET("total", json_count(estimate->total));
-    SET("formula", json_text(formula_names[estimate->job.formula]));
+    SET("formula",
+        json_text(estimate->simulated_gpu ? "simulated" : formula_names[estimate->job.formula]));
     SET("trained_parameters", json_count(estimate->trained));
     SET("highest", json_buckets(estimate->largest));
     SET("peak_phase", estimate->peak_phase < PHASE_COUNT
@@ -120,6 +121,7 @@ json_t *json_estimate(const struct estimate *estimate)
     SET("job", json_job(&estimate->job));
     SET("layer", estimate->saved.count ? json_estimated_layer(estimate) : json_null());
     SET("notes", notes);
+    SET("simulated_gpu", json_optional(estimate->simulated_gpu));
     return object;
 }
 

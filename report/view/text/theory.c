@@ -24,7 +24,7 @@ static void text_buckets_estimated(struct screen *screen, const struct estimate 
         screen_amount(screen, STYLE_PLAIN, 10, unit, estimate->buckets[bucket]);
         if (refined)
             screen_amount(screen, STYLE_DIM, 10, unit, estimate->largest[bucket]);
-        if (bucket == BUCKET_OTHER) {
+        if (bucket == BUCKET_OTHER && !estimate->simulated_gpu) {
             screen_put(screen, STYLE_DIM, "  the allocator's rounding");
         } else if (estimate->buckets[bucket] >= largest / BAR_WIDTH) {
             screen_put(screen, STYLE_PLAIN, "  ");
@@ -54,7 +54,11 @@ void text_estimate(struct screen *screen, const struct estimate *estimate)
     screen_put(screen, STYLE_BOLD, "ESTIMATED PEAK %s", SIZE(estimate->total));
     if (estimate->peak_phase != PHASE_COUNT)
         screen_put(screen, STYLE_PLAIN, " in %s", phase_name(estimate->peak_phase));
-    screen_line(screen, STYLE_PLAIN, ", by the %s formula", formula_names[estimate->job.formula]);
+    if (estimate->simulated_gpu)
+        screen_line(screen, STYLE_PLAIN, ", by a run on a simulated %s", estimate->simulated_gpu);
+    else
+        screen_line(screen, STYLE_PLAIN, ", by the %s formula",
+                    formula_names[estimate->job.formula]);
     screen_wrap(screen, STYLE_PLAIN, 0, "%s.", job);
     text_buckets_estimated(screen, estimate);
     screen_newline(screen);

@@ -123,17 +123,6 @@ static void print_sights(struct screen *screen, const struct checkup *checkup)
         print_row(screen, "note", STYLE_WARNING, "%s", *note);
 }
 
-static bool is_on_path(const char *program)
-{
-    AUTO_FREE char *folders = xstrdup(getenv("PATH") ?: "");
-    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
-        AUTO_FREE char *path = xasprintf("%s/%s", folder, program);
-        if (access(path, X_OK) == 0)
-            return true;
-    }
-    return false;
-}
-
 static bool examine(const char *tracer, const char *python, int *status, struct error *error)
 {
     struct screen screen = screen_on(stdout);
@@ -159,7 +148,7 @@ static bool examine(const char *tracer, const char *python, int *status, struct 
 
 static bool doctor(int argc, char **argv, int *status, struct error *error)
 {
-    struct doctor_options options = {.python = is_on_path("python") ? "python" : "python3"};
+    struct doctor_options options = {.python = trial_default_python()};
     char **operands = command_parse(&doctor_command, argc, argv, &options, error);
     if (!operands || (*operands && !fail(error, "unexpected argument '%s'", *operands)))
         return false;
