@@ -1,142 +1,61 @@
-"""Repeats memory measurements that were published for real GPUs, and prints both figures.
+"""Repeats memory measurements that were published for real GPUs, and prints the errors.
 
-    vramtrace run --simulate a100-80gb --no-trace -- python tests/sim/published.py
+    vramtrace run --simulate a100-80gb --no-trace -- python tests/sim/published.py [GROUP]...
 
 The models and loops are written from each source's description. docs/verification.md cites them.
 """
 
+import argparse
 import multiprocessing
+import statistics
+from concurrent.futures import ProcessPoolExecutor
 
-import torch
-import torchvision
-from torch import nn
-from torch.nn import functional
+import published_jobs
+import published_layers
 
-GIB = 1 << 30
-
-
-class GptBlock(nn.Module):
-    def __init__(self, width, heads, length):
-        super().__init__()
-        self.heads = heads
-        self.norms = nn.ModuleList(nn.LayerNorm(width, bias=False) for _ in range(2))
-        self.qkv = nn.Linear(width, 3 * width, bias=False)
-        self.mix = nn.Linear(width, width, bias=False)
-        self.mlp = nn.Sequential(
-            nn.Linear(width, 4 * width, bias=False),
-            nn.GELU(),
-            nn.Linear(4 * width, width, bias=False),
-        )
-        self.register_buffer("mask", torch.ones(length, length).tril())
-
-    def attend(self, x):
-        q, k, v = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in self.qkv(x).chunk(3, 2)
-        )
-        scores = q @ k.mT * q.size(-1) ** -0.5
-        scores = scores.masked_fill(self.mask == 0, -torch.inf).softmax(-1)
-        return self.mix((scores @ v).transpose(1, 2).flatten(2))
-
-    def forward(self, x):
-        x = x + self.attend(self.norms[0](x))
-        return x + self.mlp(self.norms[1](x))
+GROUPS = {
+    "layers": published_layers.LAYERS,
+    "transformers": published_jobs.TRANSFORMERS,
+    "convolutional": published_jobs.CONVOLUTIONAL_NETS,
+    "calibration": published_jobs.CALIBRATION,
+}
 
 
-class Gpt(nn.Module):
-    def __init__(self, vocabulary=50304, width=768, layers=12, heads=12, length=1024):
-        super().__init__()
-        self.tokens = nn.Embedding(vocabulary, width)
-        self.positions = nn.Parameter(torch.zeros(length, width))
-        self.blocks = nn.Sequential(*(GptBlock(width, heads, length) for _ in range(layers)))
-        self.norm = nn.LayerNorm(width, bias=False)
-
-    def forward(self, ids):
-        hidden = self.norm(self.blocks(self.tokens(ids) + self.positions))
-        return functional.linear(hidden, self.tokens.weight)
+def measure(group, index):
+    return GROUPS[group][index][2]()
 
 
-def nano_gpt(figure):
-    with torch.device("cuda"):
-        model = Gpt()
-        ids, targets = torch.zeros(12, 1024, dtype=int), torch.zeros(12 * 1024, dtype=int)
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    for _ in range(2):
-        optimizer.zero_grad()
-        for _micro_batch in range(2):
-            with torch.autocast("cuda", torch.bfloat16):
-                logits = model(ids)
-                loss = functional.cross_entropy(logits.flatten(0, 1), targets)
-            loss.backward()
-        optimizer.step()
-    del logits, loss
-    return getattr(torch.cuda, figure)() / GIB
+def print_rows(group):
+    """Each row has a process, and so an allocator, of its own. Returns their errors."""
+    print(f"\n| {group} | Real | Simulated | Error |\n|---|--:|--:|--:|", flush=True)
+    errors = []
+    for index, (name, real, _) in enumerate(GROUPS[group]):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
+            simulated = process.submit(measure, group, index).result()
+        errors.append(simulated / real - 1)
+        print(f"| {name} | {real} | {simulated:.3f} | {errors[-1]:+.1%} |", flush=True)
+    return errors
 
 
-def hold_two_intermediates(optimizer, *_):
-    """The measured PyTorch, of June 2023, had two copies of the weights in Adam's step, not one."""
-    weights = optimizer.param_groups[0]["params"]
-    with torch.no_grad():
-        torch._foreach_add(torch._foreach_sqrt(weights), 1e-8)
+def print_spread(errors):
+    print("\n| Spread | Rows | Median size | Lowest | Highest |\n|---|--:|--:|--:|--:|")
+    together = [error for group in errors.values() for error in group]
+    for group, each in {**errors, "all": together}.items():
+        median = statistics.median(map(abs, each))
+        print(f"| {group} | {len(each)} | {median:.1%} | {min(each):+.1%} | {max(each):+.1%} |")
 
 
-def vit(batch=0, dtype=torch.float32, autocast=False, accumulate=1, calibrated=False):
-    """Peak reserved, in decimal GB. With no batch, the model is only put on the device."""
-    with torch.device("meta"):
-        model = torchvision.models.vit_l_16(num_classes=10).to(dtype)
-    model.to_empty(device="cuda")
-    optimizer = torch.optim.Adam(model.parameters())
-    if calibrated:
-        optimizer.register_step_post_hook(hold_two_intermediates)
-    scaler = torch.amp.GradScaler(enabled=autocast)
-
-    def forward():
-        images = torch.empty(batch, 3, 224, 224, device="cuda").to(dtype)
-        with torch.autocast("cuda", enabled=autocast):
-            return model(images).float()
-
-    for index in range(3 * accumulate if batch else 0):
-        loss = functional.cross_entropy(forward(), torch.zeros(batch, dtype=int, device="cuda"))
-        if accumulate == 1:
-            optimizer.zero_grad()
-        scaler.scale(loss).backward()
-        if index % accumulate == 0:
-            scaler.step(optimizer)
-            scaler.update()
-            if accumulate > 1:
-                optimizer.zero_grad()
-    if batch:
-        model.eval()
-        with torch.no_grad():
-            forward()
-    return torch.cuda.max_memory_reserved() / 1e9
-
-
-CASES = [
-    ("nanoGPT: peak allocated, GiB", 21.898, lambda: nano_gpt("max_memory_allocated")),
-    ("nanoGPT: allocated after a step, GiB", 1.923, lambda: nano_gpt("memory_allocated")),
-    ("ViT fp32, batch 64: peak reserved, GB", 26.79, lambda: vit(64)),
-    ("ViT fp16 autocast, batch 64", 18.21, lambda: vit(64, autocast=True)),
-    ("ViT bf16, batch 64", 13.82, lambda: vit(64, torch.bfloat16)),
-    ("ViT bf16, batch 16", 5.69, lambda: vit(16, torch.bfloat16)),
-    
-    ("ViT fp32, weights alone", 1.24, vit),
-    ("ViT bf16, weights alone", 0.65, lambda: vit(0, torch.bfloat16)),
-    # It matches only with a copy of the weights that we add, so it says nothing of the error.
-    (
-        "calibration: ViT bf16, batch 4 x 4",
-        3.91,
-        lambda: vit(4, torch.bfloat16, accumulate=4, calibrated=True),
-    ),
-]
-
-
-def print_row(name, real, measure):
-    simulated = measure()
-    print(f"| {name} | {real} | {simulated:.3f} | {simulated / real - 1:+.1%} |", flush=True)
+def main():
+    parser = argparse.ArgumentParser(description="Simulated against published peaks.")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    groups = parser.parse_args().groups or list(GROUPS)
+    if unknown := set(groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(sorted(unknown))}")
+    errors = {group: print_rows(group) for group in groups}
+    errors.pop("calibration", None)
+    if errors:
+        print_spread(errors)
 
 
 if __name__ == "__main__":
-    for case in CASES:
-        process = multiprocessing.get_context("fork").Process(target=print_row, args=case)
-        process.start()
-        process.join()
+    main()

@@ -3,15 +3,33 @@
 import re
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).parent
 GIB = 1 << 30
 
 
-def test_peaks_are_within_six_percent_of_published_ones(gpu):
-    table = gpu.run(HERE / "published.py", trace=False).stdout
-    rows = re.findall(r"^\| (?!calibration)[^|]* \| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)
+def published(gpu, group):
+    """Each row's real and simulated figure."""
+    table = gpu.run(HERE / "published.py", group, trace=False).stdout
+    rows = re.findall(r"^\| [^|]* \| ([\d.]+) \| ([\d.]+) \|", table, re.MULTILINE)
+    return [(float(real), float(simulated)) for real, simulated in rows]
+
+
+def test_transformers_are_within_six_percent_of_published_peaks(gpu):
+    rows = published(gpu, "transformers")
     assert len(rows) == 8
-    assert all(abs(float(simulated) / float(real) - 1) < 0.06 for real, simulated in rows), rows
+    assert all(abs(real / simulated - 1) < 0.06 for real, simulated in rows), rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("group", "count"), [("layers", 57), ("convolutional", 12)])
+def test_no_published_peak_is_beyond_the_stated_spread(gpu, group, count):
+    rows = published(gpu, group)
+    assert len(rows) == count
+    for real, simulated in rows:
+        assert real - simulated <= max(0.06 * simulated, 600)
+        assert -0.19 < simulated / real - 1 < 0.08
 
 
 def test_a_large_model_takes_device_memory_and_not_the_hosts(gpu):
