@@ -16,8 +16,8 @@
 
 static const struct analysis *const analyses[] = {
     &usage_analysis,       &breakdown_analysis, &modules_analysis,       &timeline_analysis,
-    &explanation_analysis, &cells_analysis,     &device_memory_analysis, &cache_analysis,
-    &theory_analysis,      &findings_analysis,  &advice_analysis,
+    &explanation_analysis, &cells_analysis,     &device_memory_analysis, &theory_analysis,
+    &cache_analysis,       &findings_analysis,  &advice_analysis,
 };
 
 static void feed_analyses(void *context, const struct event *events, size_t count,

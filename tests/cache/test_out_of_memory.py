@@ -1,4 +1,4 @@
-"""The post-mortem, held against PyTorch's own error and against reruns."""
+"""The verdict, held against PyTorch's own error and against reruns."""
 
 import re
 import textwrap
@@ -50,7 +50,7 @@ def test_fragmentation_leads_the_report_and_the_fix_works(gpu):
     assert reserved + failure["outside"] + failure["free"] == 3072 * MIB
 
     assert text.index("OUT OF MEMORY from fragmentation") < text.index("PEAK")
-    assert "estimated from step" in " ".join(text.split())
+    assert "Estimated from step" in " ".join(text.split())
     assert all(len(line) <= 80 for line in text.splitlines())
     setting = re.search(r"FIX +export PYTORCH_CUDA_ALLOC_CONF=(\S+)", text)[1]
     assert gpu.run(EXAMPLE, memory="3GiB", alloc_conf=setting).status == 0
@@ -171,7 +171,10 @@ def test_a_leak_that_fills_the_gpu_is_the_first_thing_to_fix(gpu):
             step(4096)
             kept.append(block(64))
     """
-    assert "FIX  Start with the finding below: leak" in run_of(gpu, TRAINING, script).text()
+    text = run_of(gpu, TRAINING, script).text()
+    assert "OUT OF MEMORY from leak" in text
+    assert ". leak," not in text
+    assert ". oom," not in text
 
 
 def test_a_program_that_catches_the_error_and_stops(gpu):

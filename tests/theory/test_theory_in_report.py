@@ -1,5 +1,6 @@
 """The theory that the report sets beside a trace of real PyTorch."""
 
+import csv
 import json
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 from model_configs import config_of
 
 SCRIPT = Path(__file__).with_name("run_transformers.py")
+MODELS = Path(__file__).with_name("train_models.py")
 
 MLP = """
     import sys, torch
@@ -110,8 +112,10 @@ def test_a_shard_does_not_pass_for_the_model(trace, estimate):
     job = {"batch": 2, "seq": 64, "gpus": 4, "shard": "fsdp", "precision": "amp"}
     run, path = trace(config_of("llama"), world_size=4, **job)
     device = run.report()["devices"][0]
-    assert (device["theory"], device["parameters"]) == ({}, None)
-    assert "--model" in device["theory_note"]
+    expected = estimate(model=path, **job)
+    assert device["parameters"] == expected["parameters"]
+    assert device["theory"]["parameter"] == expected["highest"]["parameter"]
+    assert_within(device, 0.03)
     assert not {"sharding", "mixed_precision"} & {each["kind"] for each in device["advice"]}
     given = run.report("--model", path)["devices"][0]
     assert given["theory"] == estimate(model=path, **job)["buckets"]
@@ -119,5 +123,96 @@ def test_a_shard_does_not_pass_for_the_model(trace, estimate):
 
 def test_a_snapshot_has_no_shapes_and_so_no_theory(build, shared_data):
     device = build.report(shared_data / "snapshots" / "training-step.pickle")["devices"][0]
-    assert device["theory"] == {}
+    assert device["theory"] == device["theory_at_peak"] == {}
     assert "--model" in device["theory_note"]
+
+
+def assert_within(device, share):
+    theory, peak = device["theory_at_peak"], device["peak_allocated"]
+    print(f"{device['theory_source']} over the peak: {sum(theory.values()) / peak:.3f}")
+    assert sum(theory.values()) == pytest.approx(peak, rel=share)
+    for bucket, measured in device["at_peak"].items():
+        assert theory[bucket] == pytest.approx(measured, abs=share * peak)
+
+
+@pytest.mark.parametrize(
+    ("job", "source"),
+    [
+        ("mlp large", "tensors"),
+        ("resnet large amp", "tensors"),
+        ("vit large", "tensors"),
+        ("unet large", "tensors"),
+        ("lstm large", "tensors"),
+    ],
+)
+def test_a_healthy_peak_meets_its_theory(gpu, job, source):
+    device = gpu.run(MODELS, *job.split()).report()["devices"][0]
+    assert device["theory_source"] == source
+    assert_within(device, 0.03 if source == "formula" else 0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("bits", [4, 8])
+def test_quantized_weights_meet_their_theory(trace, bits):
+    config = config_of("llama", hidden_size=1024, intermediate_size=2816)
+    run, _ = trace(config, batch=8, seq=512, precision="bf16", lora=8, **{"weight-bits": bits})
+    assert_within(run.report()["devices"][0], 0.03)
+
+
+def test_theory_is_not_made_of_block_sizes(gpu):
+    plain, rounded = (
+        gpu.run(MLP, "adam", "fp32", alloc_conf=setting).report()["devices"][0]
+        for setting in (None, "roundup_power2_divisions:2")
+    )
+    assert rounded["at_peak"]["parameter"] > 1.1 * plain["at_peak"]["parameter"]
+    assert rounded["theory_at_peak"]["parameter"] == 4 * MLP_PARAMETERS
+    assert plain["theory_at_peak"]["parameter"] == 4 * MLP_PARAMETERS
+
+
+@pytest.mark.parametrize("fault", ["leak", "graph"])
+def test_what_is_kept_stands_above_the_line(gpu, fault):
+    run = gpu.run(MODELS, "mlp", "large", fault)
+    rows = list(csv.DictReader(run.export("timeline").splitlines()))
+    theory, allocated = (
+        [max(int(row[column]) for row in rows if int(row["step"]) == step) for step in (4, 6)]
+        for column in ("theory", "allocated")
+    )
+    assert theory[1] == pytest.approx(theory[0], rel=0.01)
+    assert allocated[1] - allocated[0] >= 2**29
+    assert "above theory" in run.report()["devices"][0]["theory_difference"]
+    assert "* theory" in run.text()
+
+
+def test_a_model_that_was_replaced_is_not_in_theory(gpu):
+    script = """
+        import torch
+        kept = []
+        for fold in range(3):
+            kept.append(torch.nn.Sequential(torch.nn.Linear(4096, 4096, device="cuda")))
+            kept.append(torch.optim.Adam(kept[-1].parameters(), fused=True))
+            for step in range(3):
+                kept[-2](torch.empty(8, 4096, device="cuda")).sum().backward()
+                kept[-1].step()
+                kept[-1].zero_grad()
+    """
+    device = gpu.run(script).report()["devices"][0]
+    weights = 4 * 4097 * 4096
+    assert device["theory_at_peak"]["parameter"] == weights
+    assert device["theory_at_peak"]["optimizer"] == pytest.approx(2 * weights, rel=0.01)
+    assert "replaced" in device["theory_difference"]
+
+
+@pytest.mark.slow
+def test_a_paged_optimizer_is_said_to_be_in_managed_memory(gpu):
+    script = """
+        import bitsandbytes, torch
+        model = torch.nn.Sequential(*[torch.nn.Linear(2048, 2048, device="cuda") for _ in range(4)])
+        optimizer = bitsandbytes.optim.PagedAdamW8bit(model.parameters())
+        for step in range(3):
+            model(torch.empty(512, 2048, device="cuda")).mean().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    """
+    device = gpu.run(script).report()["devices"][0]
+    assert_within(device, 0.05)
+    assert "32.0 MiB of its state is in managed memory" in device["theory_note"]

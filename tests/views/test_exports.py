@@ -103,8 +103,10 @@ def test_perfetto_has_a_counter_for_each_bucket(mlp):
         if event["ph"] == "C":
             counters[event["name"]].append((event["ts"], event["args"]["bytes"]))
     assert all(a[0] < b[0] for each in counters.values() for a, b in zip(each, each[1:]))
+    device = mlp.report()["devices"][0]
+    assert sum(device["theory_at_peak"].values()) in [size for _, size in counters.pop("theory")]
     assert {name: max(size for _, size in each) for name, each in counters.items()} == {
-        **mlp.report()["devices"][0]["highest"],
+        **device["highest"],
         "allocated": mlp.json["peak_allocated"],
         "reserved": mlp.json["peak_reserved"],
     }

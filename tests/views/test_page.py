@@ -59,8 +59,8 @@ def test_figures_equal_the_json(show, mlp):
     assert figures(page, ".tiles") == [
         device[k] for k in ("peak_allocated", "peak_reserved", "total")
     ]
-    assert device["theory"]
-    for bucket, theory in device["theory"].items():
+    assert device["theory_at_peak"]
+    for bucket, theory in device["theory_at_peak"].items():
         measured = device["at_peak"][bucket]
         expected = [measured, theory, measured - theory, device["highest"][bucket]]
         shown = figures(page, f"#theory [data-bucket={bucket}]")
@@ -125,6 +125,7 @@ def test_a_failure_leads_and_the_map_names_the_pinning_line(show, died):
     page = show(died.trace)
     findings = died.report()["findings"]
     assert figures(page, ".finding") == [finding["bytes"] for finding in findings]
+    assert page.locator("section").first.get_attribute("id") == "failure"
     assert page.locator(".finding").first.get_attribute("data-kind") == "oom"
     assert "Exit status 1" in page.inner_text("header")
     readout = page.inner_text("#segments .readout")

@@ -12,7 +12,6 @@ struct cache_walk {
     struct layout layout;
     struct transcriber transcriber;
 
-    struct recent_steps recent;
     struct occasion places[BOOKMARKS];
     uint64_t peak_reserved, peak_held;
 
@@ -32,7 +31,6 @@ static bool start(void *state, struct device_report *device)
     walk->device = device;
     walk->report = own(device, xcalloc(1, sizeof *walk->report));
     walk->report->symptoms.device = device;
-    walk->recent.origins = device->origins;
     walk->layout.ignores_segments = !device->info->framework->name;
     if (device->model.steps && device->model.totals.end_event >= device->model.events)
         walk->first_late_step = device->model.steps - 1;
@@ -80,8 +78,6 @@ static void see_failure(struct cache_walk *walk, const struct event *event, uint
     }
     report->failure_count++;
     walk->last_failure = failure_of(event, &walk->transcriber);
-    if (index == walk->device->model.totals.last_failure)
-        walk->last_failure.rest = rest_of_step_estimate(&walk->recent, event, walk->layout.held);
     walk->aftermath = (struct aftermath){0};
     set_bookmark(walk, AT_LAST_FAILURE, place_of_event(walk, event, index));
 }
@@ -122,7 +118,6 @@ static void see_allocation(struct cache_walk *walk, const struct event *event, u
     walk->closing = event->phase != PHASE_BETWEEN || !event->step;
     if (!walk->device->model.totals.failures)
         return;
-    recent_steps_see(&walk->recent, event, held);
     if (event->step == walk->device->model.steps && !walk->before_last_step.reached &&
         walk->places[AT_STEP_END].step + 1 == event->step && event->step > 1)
         walk->before_last_step = account_at(walk, AT_STEP_END);
@@ -163,6 +158,7 @@ static void finish_failures(struct cache_walk *walk)
     *last = walk->last_failure;
     last->account = account_at(walk, AT_LAST_FAILURE);
     last->went_on = walk->aftermath.allocations > 0;
+    last->need = last->in_library ? NULL : walk->device->need;
     const struct model *model = &walk->device->model;
     last->fatal = model->totals.end_event >= model->events &&
                   failure_ended_run(&walk->device->source->run, walk->aftermath);
@@ -171,6 +167,20 @@ static void finish_failures(struct cache_walk *walk)
     if (last->fatal)
         report->fatal = last;
     report->failure_advice = own(walk->device, failure_advice(last, walk->device));
+}
+
+/* A setting that only puts the failure off to later in the step is no cure. */
+static void weigh_setting(struct cache_report *report)
+{
+    struct what_if *what_if = &report->what_if;
+    const struct failure *failure = report->fatal;
+    if (!failure || !what_if->best ||
+        (!failure->lacking && failure->rest_of_step <= what_if->best->outcome.room_after))
+        return;
+    what_if->best = NULL;
+    what_if->none_helps = true;
+    free(what_if->paste);
+    what_if->warning = what_if->paste = NULL;
 }
 
 static void finish(void *state, struct device_report *device)
@@ -192,9 +202,9 @@ static void finish(void *state, struct device_report *device)
     }
     account_deinit(&walk->before_last_step);
     layout_deinit(&walk->layout);
-    recent_steps_deinit(&walk->recent);
     report->flushes = walk->transcriber.flushes;
     what_if_init(&report->what_if, device, &walk->transcriber.requests, report->fatal);
+    weigh_setting(report);
     report->worst = report->fatal ? &report->fatal->account : &report->at_peak;
     gaps_find(device);
     transcriber_deinit(&walk->transcriber);

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "report/analysis/core/cures.h"
-#include "report/analysis/device/library.h"
+#include "report/analysis/device/device_memory.h"
 
 /* Handlers that log or save on the way out allocate a little. */
 #define MOST_ALLOCATIONS_WHILE_DYING 64
@@ -13,6 +13,7 @@
  * straw.
  */
 #define TIGHT_SHARE 20
+#define NEAR_PEAK_SHARE 5
 
 static const struct {
     const char *name, *phrase, *advice;
@@ -84,21 +85,35 @@ static enum cause largest_part_of_cache(const struct failure *failure)
     return parts[largest].cause;
 }
 
-static enum cause find_cause(struct failure *failure)
+/* What a healthy job's libraries take, as NCCL does for its buffers, is no more to blame than the
+ * context. */
+static uint64_t usual_outside(const struct failure *failure, const struct device_report *device)
 {
+    uint64_t bytes = failure->contexts;
+    if (device->memory)
+        ARRAY_FOREACH (owner, &device->memory->owners)
+            if (owner->taker.library && owner->bytes <= owner->taker.library->usual_bytes)
+                bytes += owner->bytes;
+    return bytes;
+}
+
+static enum cause find_cause(struct failure *failure, const struct device_report *device)
+{
+    uint64_t reached = failure->account.mark.allocated + failure->bytes;
+    failure->rest_of_step = failure->need ? less_or_zero(failure->need->bytes, reached) : 0;
     if (!failure->device)
         return CAUSE_UNKNOWN;
-    uint64_t needed = failure->account.mark.allocated + failure->bytes;
-    uint64_t others = less_or_zero(failure->outside, failure->contexts);
-    failure->shortfall = less_or_zero(needed, less_or_zero(failure->device, failure->outside));
-    if (failure->shortfall)
-        return others >= failure->shortfall && others >= failure->device / OUTSIDE_SHARE
-                   ? CAUSE_OUTSIDE
-                   : CAUSE_TENSORS;
-    if (failure->allowed && needed > failure->allowed) {
-        failure->shortfall = needed - failure->allowed;
+    uint64_t needed = reached + failure->rest_of_step;
+    uint64_t room = less_or_zero(failure->device, failure->outside);
+    failure->room = failure->allowed ? MIN(failure->allowed, room) : room;
+    failure->shortfall = less_or_zero(reached, room) ?: less_or_zero(reached, failure->room);
+    failure->lacking = less_or_zero(needed, failure->room);
+    uint64_t others = less_or_zero(failure->outside, usual_outside(failure, device));
+    if (needed > room)
+        return others >= needed - room && others >= failure->device / OUTSIDE_SHARE ? CAUSE_OUTSIDE
+                                                                                    : CAUSE_TENSORS;
+    if (failure->lacking)
         return CAUSE_FRACTION;
-    }
     if (!failure->account.cached)
         return CAUSE_UNKNOWN;
     /* Something that the recording does not show stood in the way. */
@@ -108,16 +123,17 @@ static enum cause find_cause(struct failure *failure)
         return CAUSE_UNKNOWN;
     if (failure->in_library && failure->free + failure->account.parts[PART_EMPTY] >= failure->bytes)
         return CAUSE_CACHE;
-    uint64_t room = less_or_zero(failure->device, failure->outside);
-    room = failure->allowed && failure->allowed < room ? failure->allowed : room;
-    return needed > room - room / TIGHT_SHARE ? CAUSE_FULL : largest_part_of_cache(failure);
+    return needed > failure->room - failure->room / TIGHT_SHARE ? CAUSE_FULL
+                                                                : largest_part_of_cache(failure);
 }
 
 void failure_judge(struct failure *failure, const struct device_report *device)
 {
     failure->location = location_of(device->source, device->origins, failure->stack);
     failure->library = failure->in_library ? taker_of(device->catalog, failure->stack).module : "";
-    failure->cause = find_cause(failure);
+    uint64_t peak = device->model.totals.allocated.bytes;
+    failure->is_near_peak = failure->account.mark.allocated >= peak - peak / NEAR_PEAK_SHARE;
+    failure->cause = find_cause(failure, device);
 }
 
 bool failure_ended_run(const struct run_info *run, struct aftermath aftermath)
@@ -134,7 +150,8 @@ static const char *how_to_need_less(const struct failure *failure, uint64_t evid
                                     enum cure *cure)
 {
     const struct level_mark *mark = &failure->account.mark;
-    const uint64_t *buckets = mark->buckets;
+    const uint64_t *buckets = failure->need ? failure->need->buckets : mark->buckets;
+    uint64_t needed = mark->allocated + failure->bytes + failure->rest_of_step;
     uint64_t state =
         buckets[BUCKET_PARAMETER] + buckets[BUCKET_GRADIENT] + buckets[BUCKET_OPTIMIZER];
     if (failure->bytes > mark->allocated && mark->phase != PHASE_FORWARD)
@@ -145,7 +162,7 @@ static const char *how_to_need_less(const struct failure *failure, uint64_t evid
         return causes[CAUSE_UNKNOWN].advice;
     if (mark->phase == PHASE_INFERENCE)
         return "Use a smaller batch or shorter sequences, and keep no results on the GPU.";
-    if (mark->phase == PHASE_OPTIMIZER || state > mark->allocated + failure->bytes - state)
+    if (mark->phase == PHASE_OPTIMIZER || state > needed / 2)
         *cure = CURE_LESS_STATE;
     else if (evidence & SEEN_CHECKPOINT)
         return "Halve the batch and accumulate gradients, or shorten the sequences.";

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "report/analysis/cache/account.h"
-#include "report/analysis/cache/rest_of_step.h"
 #include "report/analysis/cache/transcriber.h"
+#include "report/analysis/step/need.h"
 
 /* Why there was no room. */
 enum cause {
     CAUSE_UNKNOWN,
-    CAUSE_TENSORS,       /* what was live and the request exceed the device */
-    CAUSE_FRACTION,      /* they exceed only the share that the process allows itself */
+    CAUSE_TENSORS,       /* the job needs more than the device has */
+    CAUSE_FRACTION,      /* its tensors exceed only the share that the process allows itself */
     CAUSE_OUTSIDE,       /* they would fit but for other libraries or processes */
     CAUSE_FULL,          /* they would fit, but only just */
     CAUSE_FRAGMENTATION, /* these four: they would fit but for that part of the cache */
@@ -25,9 +25,10 @@ const char *cause_name(enum cause cause);
 const char *cause_phrase(enum cause cause);
 
 struct failure {
-    bool in_library; /* CUDA refused another library's own call, which flushes no cache */
-    bool fatal;      /* else the program caught it */
-    bool went_on;    /* it allocated again afterwards */
+    bool in_library;   /* CUDA refused another library's own call, which flushes no cache */
+    bool fatal;        /* else the program caught it */
+    bool went_on;      /* it allocated again afterwards */
+    bool is_near_peak; /* what was live is nearly all that ever was */
     uint64_t bytes;
     uint32_t stack, shape;
     struct location location;
@@ -41,13 +42,16 @@ struct failure {
     struct account account;
 
     enum cause cause;
-    uint64_t shortfall; /* of the tensors alone; 0 where they fit */
-    struct rest_of_step rest;
+    uint64_t shortfall;      /* of what was live and the request alone; 0 where they fit */
+    const struct need *need; /* NULL where unknown */
+    uint64_t rest_of_step;   /* what that is beyond what was live and the request */
+    uint64_t room;    /* for tensors: the device less what lies outside, or what is allowed */
+    uint64_t lacking; /* of that room, for the whole step; 0 where its tensors fit */
 };
 
 /* What the event and the ledger tell. The account comes later. */
 struct failure failure_of(const struct event *event, const struct transcriber *now);
-/* Sets the location, the cause and the shortfall, once the account is there. */
+/* Sets the location, the cause and what is short, once the account and the need are there. */
 void failure_judge(struct failure *failure, const struct device_report *device);
 
 /* What the program did after its last failure. */

@@ -35,6 +35,7 @@ struct device_report {
     struct device_memory *memory;
     struct cache_report *cache;
     struct theory_report *theory;
+    const struct need *need; /* of the last failure, where that is in the last step */
     struct advice_report *advice;
 
     ARRAY(void *) owned;            /* see own() */

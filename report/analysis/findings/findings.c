@@ -5,7 +5,7 @@
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/findings/context.h"
 
-enum need {
+enum requirement {
     NEEDS_NOTHING,
     NEEDS_DEVICE,
     NEEDS_CACHE,
@@ -18,7 +18,7 @@ enum need {
 
 static const struct row {
     const struct detector *detector;
-    enum need need;
+    enum requirement need;
     struct finding_kind kind;
 } rows[] = {
 #define FINDING(kind, need, fills, ...) {&kind##_detector, need, {#kind, fills, {__VA_ARGS__}}},
@@ -66,14 +66,26 @@ static void consume(void *state, const struct event *events, size_t count, uint6
 
 COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack))
 
-/* Where the tensors filled the GPU: the largest finding that can, if it is worth the request. */
+/* Where the tensors filled the GPU: the largest finding that can, and whose cure would make up for
+ * what the job lacks. Some kinds are the request's own story, and explain it whatever their size.
+ */
 static const struct finding *find_culprit(const struct device_report *device)
 {
+    static const char *const stories[] = {"failed_attempt", "outlier_batch", "giant_tensor"};
     const struct failure *failure = device->cache->fatal;
-    if (failure && (failure->cause == CAUSE_TENSORS || failure->cause == CAUSE_FULL))
+    if (!failure)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(stories); i++)
         ARRAY_FOREACH (finding, &device->findings)
-            if (finding->can_cause_failure && finding->bytes >= failure->bytes)
+            if (!strcmp(finding->kind, stories[i]))
                 return finding;
+    if (failure->cause != CAUSE_TENSORS && failure->cause != CAUSE_FULL)
+        return NULL;
+    /* One that was measured at the failure would have grown with the rest of the step. */
+    uint64_t enough = MIN(failure->lacking ?: failure->bytes, failure->account.mark.allocated / 2);
+    ARRAY_FOREACH (finding, &device->findings)
+        if (finding->can_cause_failure && finding->bytes >= enough)
+            return finding;
     return NULL;
 }
 

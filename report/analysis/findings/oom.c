@@ -13,12 +13,17 @@ DETECTOR(oom)
     if (failure->in_library && !failure->fatal)
         return;
     struct finding *finding = finding_add(context, failure->bytes, failure->stack);
+    AUTO_FREE char *need = failure->need && failure->fatal
+                               ? xasprintf(" The job needs %s %s.",
+                                           failure->need->is_lower_bound ? "at least" : "about",
+                                           SIZE(failure->need->bytes))
+                               : xstrdup("");
     finding->summary =
         xasprintf("%s ran out of memory%s, with %s live and %s cached.%s",
                   failure->in_library ? "A library's own CUDA call" : "The allocator",
                   cause_phrase(failure->cause), SIZE(failure->account.mark.allocated),
                   SIZE(failure->account.cached),
-                  failure->fatal ? "" : " The program caught the error and survived.");
+                  failure->fatal ? need : " The program caught the error and survived.");
     if (!failure->fatal)
         finding->advice = xasprintf("It was caught, so act only if it was not expected. %s",
                                     cache->failure_advice);

@@ -15,8 +15,22 @@ void sample_init(struct sample *sample, const struct device_report *device)
     if (stopped && step == model->steps && step > 1 && !windowed)
         step--;
     bool killed = !device->source->run.complete && step == model->steps;
-    *sample = (struct sample){
-        .catalog = device->catalog, .origins = device->origins, .step = step, .whole = !killed};
+    *sample = (struct sample){.catalog = device->catalog,
+                              .origins = device->origins,
+                              .step = step,
+                              .whole = !killed,
+                              .failure = NO_EVENT};
+}
+
+void sample_init_last_steps(struct sample *before, struct sample *failed,
+                            const struct device_report *device)
+{
+    const struct model *model = &device->model;
+    *failed = (struct sample){device->catalog, device->origins, model->steps,
+                              .failure = model->totals.last_failure};
+    *before =
+        (struct sample){device->catalog, device->origins, (uint32_t)less_or_zero(model->steps, 1),
+                        .whole = true, .failure = NO_EVENT};
 }
 
 void sample_deinit(struct sample *sample)
@@ -47,7 +61,6 @@ static void begin(struct sample *sample)
     for (uint32_t slot = 0; slot < sample->live.blocks.count; slot++)
         if (sample->live.blocks.items[slot].bytes)
             add_block(sample, slot, sample->live.blocks.items[slot], PHASE_LOAD);
-    live_set_deinit(&sample->live);
     sample->stage = SAMPLE_DURING;
 }
 
@@ -58,6 +71,8 @@ static void read_allocation(struct sample *sample, const struct event *event)
               (struct live_block){event->bytes, event->stack, event->shape, event->bucket,
                                   event->verdict},
               event->phase);
+    sample->blocks.items[sample->blocks.count - 1].module = event->module;
+    sample->blocks.items[sample->blocks.count - 1].roles = event->roles;
     if (event->phase == PHASE_FORWARD && !sample->forward_start)
         sample->forward_start = sample->end;
     if (event->phase != PHASE_BACKWARD)
@@ -86,8 +101,63 @@ static void read_event(struct sample *sample, const struct event *event)
     }
 }
 
-void sample_read(struct sample *sample, const struct event *events, size_t count)
+/* A failure's event has no bucket, as there is no block whose fate could tell. */
+static enum verdict verdict_on_request(const struct sample *sample, const struct event *event)
 {
+    uint64_t evidence = origin_of(sample->origins, event->stack)->evidence;
+    if (event->phase == PHASE_LOAD)
+        return evidence & SEEN_MODEL_MAKING ? VERDICT_MODEL_MAKING : VERDICT_NO_EVIDENCE;
+    if (evidence & SEEN_LOSS)
+        return VERDICT_LOSS;
+    if (event->phase == PHASE_FORWARD || event->phase == PHASE_INFERENCE)
+        return VERDICT_HELD_FROM_FORWARD;
+    return event->phase == PHASE_BACKWARD ? VERDICT_BACKWARD_SCRATCH : VERDICT_SHORT_LIVED;
+}
+
+static void read_request(struct sample *sample, const struct event *failure)
+{
+    struct event request = *failure;
+    request.verdict = (uint8_t)verdict_on_request(sample, failure);
+    request.bucket = (uint8_t)verdict_bucket(request.verdict);
+    request.slot = (uint32_t)sample->by_slot.count;
+    request.roles = BLOCK_SAVED;
+    read_allocation(sample, &request);
+    sample->has_request = true;
+    sample->stage = SAMPLE_AFTER;
+}
+
+/* After a failure that was caught, the step begins again. cuDNN only tries another algorithm. */
+static void read_up_to_failure(struct sample *sample, const struct event *event, uint64_t index)
+{
+    if (sample->stage == SAMPLE_AFTER) {
+        sample->went_on |= event->kind == EVENT_ALLOC && event->phase != PHASE_BETWEEN;
+        return;
+    }
+    bool is_work = event->kind == EVENT_ALLOC || index == sample->failure;
+    if (sample->stage == SAMPLE_BEFORE && event->step == sample->step && is_work) {
+        sample->blocks.count = sample->end = sample->forward_start = 0;
+        sample->backward_start = sample->backward_end = 0;
+        begin(sample);
+    }
+    live_set_apply(&sample->live, event);
+    if (sample->stage == SAMPLE_BEFORE)
+        return;
+    if (index == sample->failure)
+        read_request(sample, event);
+    else if (event->kind != EVENT_OUT_OF_MEMORY)
+        read_event(sample, event);
+    else if (!(origin_of(sample->origins, event->stack)->evidence & SEEN_CUDNN))
+        sample->stage = SAMPLE_BEFORE;
+}
+
+void sample_read(struct sample *sample, const struct event *events, size_t count,
+                 uint64_t first_index)
+{
+    if (sample->failure != NO_EVENT) {
+        for (size_t i = 0; i < count; i++)
+            read_up_to_failure(sample, &events[i], first_index + i);
+        return;
+    }
     for (size_t i = 0; i < count && sample->stage != SAMPLE_AFTER; i++) {
         if (sample->stage == SAMPLE_BEFORE && events[i].step < sample->step) {
             live_set_apply(&sample->live, &events[i]);

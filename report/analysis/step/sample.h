@@ -13,7 +13,10 @@ struct sample_block {
     uint32_t born, dies; /* 0 for one that was there already; SAMPLE_STILL_LIVE */
     uint32_t stack, shape;
     uint32_t freed_after; /* for one that backward freed: the stack of the node that did */
-    uint8_t bucket, verdict;
+    uint32_t module;      /* as in struct event; with `roles`, 0 for one that was there already */
+    uint8_t bucket, verdict, roles;
+    /* It never existed in this size. Its shape is 0, or that of the block it was modelled on. */
+    bool projected;
     uint8_t phase; /* of its birth; PHASE_LOAD for one that was there already */
 };
 
@@ -29,6 +32,10 @@ struct sample {
     /* The step before also ran a model without gradients: a teacher, say, and not an evaluation. */
     bool inference_recurs;
     bool whole; /* no failure, kill or gap cut it short, nor did SAMPLE_MOST_BLOCKS */
+    /* It is the step that a failure ended, as it would have run: see need.h. */
+    bool projected;
+    /* Of a step that is read up to a failure: its last block is the request; work followed that. */
+    bool has_request, went_on;
 
     /* While it is being taken. */
     enum {
@@ -39,11 +46,16 @@ struct sample {
     struct live_set live;
     ARRAY(uint32_t) by_slot;
     uint32_t latest_backward;
+    uint64_t failure; /* the event to read up to, or NO_EVENT */
 };
 
 /* Chooses the step: that of the peak, but a steady and whole one where the run has any. */
 void sample_init(struct sample *sample, const struct device_report *device);
-void sample_read(struct sample *sample, const struct event *events, size_t count);
+/* The run's last two steps. The second is read from the latest attempt up to the last failure. */
+void sample_init_last_steps(struct sample *before, struct sample *failed,
+                            const struct device_report *device);
+void sample_read(struct sample *sample, const struct event *events, size_t count,
+                 uint64_t first_index);
 void sample_deinit(struct sample *sample);
 
 static inline bool block_is_live(const struct sample_block *block, uint32_t time)
@@ -66,5 +78,12 @@ static inline const struct origin *block_origin(const struct sample *sample,
 /* Without the allocator's rounding, where the input shows that. */
 static inline uint64_t block_request(const struct sample *sample, const struct sample_block *block)
 {
-    return block_shape(sample, block)->requested ?: block->bytes;
+    uint64_t requested = block->projected ? 0 : block_shape(sample, block)->requested;
+    return requested ?: block->bytes;
+}
+
+/* Master or averaged weights, which are in the optimizer's bucket and are not its own state. */
+static inline bool block_is_weight_copy(const struct sample_block *block)
+{
+    return block->verdict == VERDICT_IDLE_COPY || block->verdict == VERDICT_PARAMETER_TWIN;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/analysis/formula/state.h"
+#include "report/read/inventory.h"
 
 /* The first class that an optimizer descends from decides. */
 static const struct {
@@ -62,9 +63,22 @@ static uint64_t group_elements(const struct weight_group *group)
     return group->count * (uint64_t)extent_elements(extent_of(group->shape));
 }
 
-/* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
-static void count_weights(struct traits *traits, const struct sample *sample)
+static void list_trained(struct traits *traits, const struct device_report *device)
 {
+    ARRAY_FOREACH (tensor, &device->model.inventory->tensors)
+        if (tensor->role == TENSOR_WEIGHT && tensor->is_trained && !tensor->is_repeat &&
+            tensor->device == device->info->index &&
+            (tensor->is_optimized || !device->model.inventory->optimizers.count))
+            add_to_group(&traits->trained, &device->catalog->shapes.items[tensor->shape], 1);
+}
+
+/* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
+static void count_weights(struct traits *traits, const struct device_report *device,
+                          const struct sample *sample)
+{
+    bool listed = traits->trains && !sample->whole && device->model.inventory;
+    if (listed)
+        list_trained(traits, device);
     uint64_t by_dtype[DTYPE_COUNT] = {0}, all = 0;
     uint32_t time = sample->backward_end ?: sample->last_allocation;
     ARRAY_FOREACH (block, &sample->blocks) {
@@ -84,7 +98,7 @@ static void count_weights(struct traits *traits, const struct sample *sample)
     ARRAY_FOREACH (group, &traits->weights) {
         traits->parameters += group_elements(group);
         traits->parameter_bytes += group->count * group->shape->requested;
-        if (traits->trains && !sample->whole && dtype_is_floating(group->shape->dtype))
+        if (traits->trains && !sample->whole && !listed && dtype_is_floating(group->shape->dtype))
             add_to_group(&traits->trained, group->shape, group->count);
     }
     ARRAY_FOREACH (group, &traits->trained) {
@@ -95,6 +109,7 @@ static void count_weights(struct traits *traits, const struct sample *sample)
     /* Embeddings and norms stay unquantized, and can be most of a small model. */
     if (by_dtype[DTYPE_UINT8] + by_dtype[DTYPE_INT8] > all / 20)
         traits->job.weight_bits = by_dtype[DTYPE_UINT8] > by_dtype[DTYPE_INT8] ? 4 : 8;
+    traits->has_shapes = all && by_dtype[DTYPE_UNKNOWN] <= all / 100;
     if (traits->sharded)
         traits->count_hidden = "this GPU holds only a shard of the weights";
     else if (!all)
@@ -105,6 +120,41 @@ static void count_weights(struct traits *traits, const struct sample *sample)
         traits->count_hidden = "the weights are quantized";
 }
 
+/* `best` is the earliest row that any class has matched so far. */
+static void read_optimizer_class(struct traits *traits, const char *ancestry, size_t *best)
+{
+    traits->is_paged |= strstr(ancestry, " Paged") != NULL;
+    for (size_t i = 0; i < *best; i++)
+        if (has_word(ancestry, optimizer_classes[i].class_name)) {
+            traits->job.optimizer = optimizer_classes[ *best = i].optimizer;
+            traits->optimizer_known = true;
+        }
+}
+
+/* An optimizer that has yet to take a step has left no frame and no state, but has its options. */
+static void read_listed_optimizer(struct traits *traits, const struct inventory *inventory)
+{
+    const struct listed_optimizer *largest = NULL;
+    ARRAY_FOREACH (optimizer, &inventory->optimizers)
+        if (!largest || optimizer->elements > largest->elements)
+            largest = optimizer;
+    if (!largest)
+        return;
+    struct job *job = &traits->job;
+    const json_t *settings = largest->settings;
+    size_t best = COUNT_OF(optimizer_classes);
+    read_optimizer_class(traits, largest->ancestry, &best);
+    traits->is_paged |= setting_number(settings, "is_paged") > 0;
+    if (job->optimizer == OPTIMIZER_SGD && setting_number(settings, "momentum") > 0)
+        job->optimizer = OPTIMIZER_MOMENTUM;
+    if (setting_number(settings, "amsgrad") > 0 && job->optimizer != OPTIMIZER_ADAM8BIT)
+        job->optimizer = OPTIMIZER_AMSGRAD;
+    if (setting_number(settings, "fused") > 0)
+        job->optimizer_kernel = KERNEL_FUSED;
+    else if (json_is_false(json_object_get(settings, "foreach")))
+        job->optimizer_kernel = KERNEL_LOOP;
+}
+
 static void read_optimizer_frames(struct traits *traits, const struct catalog *catalog)
 {
     size_t best = COUNT_OF(optimizer_classes);
@@ -113,23 +163,20 @@ static void read_optimizer_frames(struct traits *traits, const struct catalog *c
             traits->job.optimizer_kernel = KERNEL_FOREACH;
         if (!strncmp(frame->function, "_single_tensor_", strlen("_single_tensor_")))
             traits->job.optimizer_kernel = KERNEL_LOOP;
-        if (!has_word(frame->self_ancestry, "Optimizer"))
-            continue;
-
-        for (size_t i = 0; i < best; i++)
-            if (has_word(frame->self_ancestry, optimizer_classes[i].class_name)) {
-                traits->job.optimizer = optimizer_classes[best = i].optimizer;
-                traits->optimizer_known = true;
-            }
+        if (has_word(frame->self_ancestry, "Optimizer"))
+            read_optimizer_class(traits, frame->self_ancestry, &best);
     }
 }
 
 /* The class says which optimizer it is, but not its options; its state says the rest. */
-static void read_optimizer(struct traits *traits, const struct sample *sample)
+static void read_optimizer(struct traits *traits, const struct sample *sample,
+                           const struct inventory *inventory)
 {
     struct job *job = &traits->job;
     uint64_t own_state = 0, scratch = 0;
     read_optimizer_frames(traits, sample->catalog);
+    if (inventory)
+        read_listed_optimizer(traits, inventory);
     ARRAY_FOREACH (block, &sample->blocks) {
         if (block->phase == PHASE_OPTIMIZER && block->bucket == BUCKET_TEMPORARY)
             scratch += block_request(sample, block);
@@ -241,8 +288,8 @@ void traits_init(struct traits *traits, const struct device_report *device,
     }
     /* DeepSpeed's flat buffers hide which weights are whole here. */
     traits->sharded |= evidence & SEEN_DEEPSPEED && ranks > 1;
-    count_weights(traits, sample);
-    read_optimizer(traits, sample);
+    count_weights(traits, device, sample);
+    read_optimizer(traits, sample, device->model.inventory);
     read_batch(job, sample, model);
     read_passes(traits, sample);
 }

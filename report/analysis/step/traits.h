@@ -16,13 +16,16 @@ typedef ARRAY(struct weight_group) weight_groups;
 /* Sizes leave out the allocator's rounding. */
 struct traits {
     weight_groups weights; /* parameters and buffers */
-    weight_groups trained; /* the gradients; in a step that was cut short, all floating weights */
+    weight_groups
+        trained; /* the gradients; in a step that was cut short, the weights that would get one */
     uint64_t parameters, parameter_bytes, trained_parameters, trained_bytes;
     const char *count_hidden; /* why `parameters` is not the model's count, or NULL */
 
     enum dtype dtype;    /* of most weights */
     enum dtype autocast; /* DTYPE_UNKNOWN without it */
     bool trains, sharded;
+    bool has_shapes;        /* it has weights, and their shapes and dtypes were recorded */
+    bool is_paged;          /* the optimizer keeps its state in managed memory */
     bool optimizer_known;   /* by its class, and not only by the size of its state */
     bool has_weight_copies; /* master or averaged weights, beside the optimizer's own state */
     uint64_t state_bytes;   /* the whole optimizer bucket */

@@ -3,9 +3,23 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/analysis/formula/refined.h"
+#include "report/analysis/device/device_memory.h"
 #include "report/analysis/formula/state.h"
+#include "report/analysis/step/process_model.h"
 #include "report/analysis/theory/description.h"
+#include "report/analysis/theory/formula_job.h"
+#include "report/analysis/usage/usage.h"
+#include "report/base/size.h"
+
+struct theory_walk {
+    struct theory_report theory;
+    struct need need;
+    struct due due;
+    uint64_t peak_event;
+    bool may_have_died;
+    struct sample failed, before; /* the run's last two steps, in that case */
+    struct job described;         /* the request's job, or else the process's own model */
+};
 
 static void state_bucket(struct theory_report *theory, enum bucket bucket, double bytes)
 {
@@ -13,15 +27,17 @@ static void state_bucket(struct theory_report *theory, enum bucket bucket, doubl
     theory->buckets[bucket] = estimate_bytes(bytes);
 }
 
-static void derive_from_trace(struct theory_report *theory)
+static void state_weights_buckets(struct theory_report *theory, const struct estimate *estimate)
+{
+    theory->parameters = estimate->parameters;
+    for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
+        if (bucket <= BUCKET_OPTIMIZER || bucket == BUCKET_WEIGHT_CAST)
+            state_bucket(theory, bucket, (double)estimate->largest[bucket]);
+}
+
+static void state_full_sizes(struct theory_report *theory)
 {
     const struct traits *traits = &theory->traits;
-    if (traits->count_hidden) {
-        theory->caption = xasprintf("No theory: %s, so the parameter count is unknown. Give it "
-                                    "with --model config.json.",
-                                    traits->count_hidden);
-        return;
-    }
     double state = 0, cast = 0;
     ARRAY_FOREACH (group, &traits->trained)
         state += (double)group->count * optimizer_state_bytes(traits->job.optimizer,
@@ -36,73 +52,64 @@ static void derive_from_trace(struct theory_report *theory)
     state_bucket(theory, BUCKET_WEIGHT_CAST, cast);
     if (traits->job.optimizer || !traits->trains)
         state_bucket(theory, BUCKET_OPTIMIZER, state);
-    AUTO_FREE char *job = describe_traits(traits);
-    theory->caption =
-        xasprintf("Theory: %s. It gives each bucket's full size, which the peak need "
-                  "not hold.%s --model config.json adds a transformer's activations.",
-                  job,
-                  traits->has_weight_copies
-                      ? " It leaves out the optimizer bucket's master or averaged weights."
-                      : "");
 }
 
-static bool fills_kv_cache(const struct catalog *catalog)
+/* Managed memory is outside the allocator, and so outside every figure of the peak. */
+static char *paging_note(const struct device_report *device, const struct traits *traits)
 {
-    ARRAY_FOREACH (frame, &catalog->frames)
-        if (strstr(frame->file, "cache_utils.py"))
-            return true;
-    return false;
+    uint64_t managed = device->memory ? device->memory->kinds[MEMORY_MANAGED].peak : 0;
+    if (!traits->is_paged || !managed)
+        return xstrdup("");
+    return xasprintf(" The optimizer is paged: %s of its state is in managed memory, outside the "
+                     "allocator and these figures.",
+                     SIZE(managed));
 }
 
-/* The rank is the adapters' narrow side, and their number tells which layers have them. */
-static void recognise_lora(struct job *job, const struct traits *traits,
-                           const struct model_config *model)
+/* A script may do more than the formula's plain step: run two models, or a loss of its own. */
+static bool formula_describes_step(struct theory_report *theory)
 {
-    struct job trial = {.has_model = true, .model = *model};
-    ARRAY_FOREACH (group, &traits->trained)
-        for (int i = 0; group->shape->rank == 2 && i < 2; i++)
-            if (!trial.lora_rank || group->shape->dims[i] < trial.lora_rank)
-                trial.lora_rank = group->shape->dims[i];
-    double least_miss = INFINITY;
-    for (trial.lora_targets = LORA_QV; trial.lora_rank && trial.lora_targets <= LORA_ALL;
-         trial.lora_targets++) {
-        struct estimate estimate;
-        struct error ignored;
-        if (!estimate_init(&estimate, &trial, &ignored))
-            return;
-        double miss = fabs((double)estimate.trained - (double)traits->trained_parameters);
-        estimate_deinit(&estimate);
-        if (miss < least_miss) {
-            least_miss = miss;
-            job->lora_rank = trial.lora_rank;
-            job->lora_targets = trial.lora_targets;
-        }
+    struct theory_line *line = &theory->line;
+    line_from_tensors(line);
+    uint64_t tensors = line->total_at_peak;
+    line_from_formula(line, &theory->estimate);
+    uint64_t apart = 0;
+    for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
+        apart = MAX(apart, distance(line->at_peak[bucket], line->due[bucket]));
+    return totals_agree(tensors, line->total_at_peak) && totals_agree(tensors, tensors + apart);
+}
+
+static void derive_from_process(struct theory_report *theory, const struct device_report *device)
+{
+    const struct traits *traits = &theory->traits;
+    bool comparable = theory->has_estimate && !theory->sample.projected;
+    AUTO_FREE char *paging = paging_note(device, traits);
+    if (!traits->count_hidden)
+        state_full_sizes(theory);
+    else if (theory->has_estimate)
+        state_weights_buckets(theory, &theory->estimate);
+    if (comparable && formula_describes_step(theory)) {
+        AUTO_FREE char *job = describe_estimate(&theory->estimate);
+        theory->caption =
+            xasprintf("Theory, by the formula for the process's own config: %s.%s", job, paging);
+        return;
     }
-}
-
-static struct job combine(const struct job *request, const struct device_report *device,
-                          const struct traits *traits)
-{
-    struct job job = *request, seen = traits->job;
-    uint64_t evidence = device->model.evidence;
-    if (job.has_model && evidence & SEEN_TRANSFORMERS)
-        job.model.use_cache = fills_kv_cache(device->catalog);
-    if (job.has_model && evidence & SEEN_PEFT &&
-        traits->trained_parameters < traits->parameters / 2)
-        recognise_lora(&seen, traits, &job.model);
-    if (job.has_model && evidence & SEEN_FSDP && !seen.gpus && traits->parameters) {
-        seen.gpus =
-            (uint64_t)fmax(1, round(refined_count(&job.model) / (double)traits->parameters));
-        seen.shard = SHARD_FSDP;
+    if (!traits->has_shapes) {
+        theory->line.source = THEORY_NONE;
+        theory->caption = xasprintf("No theory: %s, so the parameter count is unknown. Give it "
+                                    "with --model config.json.",
+                                    traits->count_hidden);
+        return;
     }
-    if (!job.has_model && !traits->count_hidden)
-        seen.parameters = traits->parameters;
-    if (!seen.sequence && !job.sequence)
-        seen.batch = 0;
-    if (job.formula == FORMULA_TEXTBOOK)
-        seen.lora_rank = seen.lora_targets = seen.weight_bits = 0;
-    job_inherit(&job, &seen);
-    return job;
+    line_from_tensors(&theory->line);
+    AUTO_FREE char *job =
+        traits->count_hidden ? xstrdup(traits->count_hidden) : describe_traits(traits);
+    AUTO_FREE char *formula =
+        comparable
+            ? xasprintf(" It is not the plain step of the formula for %s, which peaks at %s.",
+                        theory->estimate.job.model.family, SIZE(theory->estimate.total))
+            : xstrdup("");
+    theory->caption = xasprintf("Theory, from the shapes and dtypes of one step's tensors: %s.%s%s",
+                                job, formula, paging);
 }
 
 /* A config for another model would give figures that look right and are not. */
@@ -117,63 +124,137 @@ static const char *mismatch(const struct theory_report *theory)
     return " The trace's weights differ from that count by over 1%: is it the same model?";
 }
 
-static void derive_from_request(struct theory_report *theory, const struct device_report *device,
-                                const struct job *request)
+static void derive_from_request(struct theory_report *theory, bool knows_optimizer)
 {
-    struct job job = combine(request, device, &theory->traits);
-    struct estimate *estimate = &theory->estimate;
-    struct error error;
-    theory->has_estimate = estimate_init(estimate, &job, &error);
-    if (!theory->has_estimate) {
-        theory->caption = xasprintf("No theory: %s.", error.message);
-        return;
-    }
-    theory->parameters = estimate->parameters;
-    bool shaped = job_has_activations(&job);
-
-    for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
-        if (shaped)
-            state_bucket(theory, bucket, (double)estimate->buckets[bucket]);
-        else if (bucket <= BUCKET_OPTIMIZER || bucket == BUCKET_WEIGHT_CAST)
-            state_bucket(theory, bucket, (double)estimate->largest[bucket]);
-    comparison_init(&theory->layer, &theory->sample, &theory->layers, estimate);
+    const struct estimate *estimate = &theory->estimate;
+    bool shaped = job_has_activations(&estimate->job);
+    state_weights_buckets(theory, estimate);
+    for (int bucket = 0; shaped && bucket < BUCKET_COUNT; bucket++)
+        state_bucket(theory, bucket, (double)estimate->buckets[bucket]);
+    if (theory->traits.has_shapes && !theory->sample.projected)
+        line_from_formula(&theory->line, estimate);
+    else if (theory->traits.has_shapes)
+        line_from_tensors(&theory->line);
     AUTO_FREE char *text = describe_estimate(estimate);
     theory->caption = xasprintf(
-        "Theory (%s formula): %s.%s%s%s%s", formula_names[estimate->job.formula], text,
-        job.optimizer || job.inference ? "" : " The trace shows no optimizer, so that is assumed.",
-        estimate->buckets[BUCKET_OTHER]
-            ? " Its `other` is the allocator's rounding, which the measured buckets hold."
-            : "",
+        "Theory (%s formula): %s.%s%s%s", formula_names[estimate->job.formula], text,
+        knows_optimizer ? "" : " The trace shows no optimizer, so that is assumed.",
         shaped ? ""
-               : " Activations need --model, and --batch and --seq where the trace does not show "
-                 "them.",
+               : " The formula's activations need --model, and --batch and --seq where the trace "
+                 "does not show them.",
         mismatch(theory));
+}
+
+static void derive(struct theory_report *theory, const struct device_report *device,
+                   const struct job *described)
+{
+    struct job job = formula_job(described, device, &theory->traits);
+    struct error error;
+    bool requested = device->request->theory;
+    theory->has_estimate =
+        (requested || job_has_activations(&job)) && estimate_init(&theory->estimate, &job, &error);
+    if (!requested)
+        derive_from_process(theory, device);
+    else if (theory->has_estimate)
+        derive_from_request(theory, job.optimizer || job.inference);
+    else
+        theory->caption = xasprintf("No theory: %s.", error.message);
+    bool uses_formula = requested ? theory->has_estimate : theory->line.source == THEORY_FORMULA;
+    if (uses_formula && !theory->sample.projected)
+        comparison_init(&theory->layer, &theory->sample, &theory->layers, &theory->estimate);
+    line_explain(&theory->line, &device->usage->peak.mark);
+}
+
+static const struct model_config *config_of(const struct job *job)
+{
+    return job->has_model ? &job->model : NULL;
+}
+
+static void project_failure(struct theory_walk *walk, struct device_report *device)
+{
+    struct traits traits;
+    traits_init(&traits, device, &walk->failed, config_of(&walk->described));
+    struct job job = formula_job(&walk->described, device, &traits);
+    struct estimate estimate;
+    struct error ignored;
+    bool described =
+        job_has_activations(&job) && !job.inference && estimate_init(&estimate, &job, &ignored);
+    bool has_before = walk->before.step && walk->before.whole && walk->before.stage == SAMPLE_AFTER;
+    struct sample whole =
+        need_project(&walk->need, &(struct failed_step){device, &walk->failed, &traits,
+                                                        has_before ? &walk->before : NULL,
+                                                        described ? &estimate : NULL});
+    own(device, walk->need.basis);
+    device->need = &walk->need;
+    if (described)
+        estimate_deinit(&estimate);
+    traits_deinit(&traits);
+
+    /* A step that really ran says more of the job than a part of one, or than one it gave up on. */
+    struct sample *sample = &walk->theory.sample;
+    if (sample->whole && (!whole.whole || walk->failed.went_on)) {
+        sample_deinit(&whole);
+        return;
+    }
+    sample_deinit(sample);
+    *sample = whole;
 }
 
 static bool start(void *state, struct device_report *device)
 {
-    struct theory_report *theory = state;
-    sample_init(&theory->sample, device);
+    struct theory_walk *walk = state;
+    const struct model *model = &device->model;
+    sample_init(&walk->theory.sample, device);
+    walk->due.catalog = device->catalog;
+    walk->peak_event = model->totals.allocated.event;
+    walk->may_have_died = model->totals.failures && model->totals.end_event >= model->events;
+    if (walk->may_have_died)
+        sample_init_last_steps(&walk->before, &walk->failed, device);
+    if (device->request->theory)
+        walk->described = *device->request->theory;
+    else
+        walk->described.has_model = process_config(device, &walk->described.model);
     return true;
+}
+
+static void see_due(struct theory_walk *walk, const struct event *event, uint64_t index)
+{
+    struct theory_line *line = &walk->theory.line;
+    const struct due *due = &walk->due;
+    due_apply(&walk->due, event);
+    if (index == walk->peak_event) {
+        memcpy(line->due, due->buckets, sizeof line->due);
+        memcpy(line->logical, due->logical, sizeof line->logical);
+    }
+    for (int bucket = 0; event->step == walk->theory.sample.step && bucket < BUCKET_COUNT; bucket++)
+        line->most_due[bucket] = MAX(line->most_due[bucket], due->buckets[bucket]);
 }
 
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
 {
-    (void)first_index;
-    sample_read(&((struct theory_report *)state)->sample, events, count);
+    struct theory_walk *walk = state;
+    if (first_index <= walk->peak_event || events->step <= walk->theory.sample.step)
+        for (size_t i = 0; i < count; i++)
+            see_due(walk, &events[i], first_index + i);
+    sample_read(&walk->theory.sample, events, count, first_index);
+    if (walk->may_have_died) {
+        sample_read(&walk->before, events, count, first_index);
+        sample_read(&walk->failed, events, count, first_index);
+    }
 }
 
 static void finish(void *state, struct device_report *device)
 {
-    struct theory_report *theory = device->theory = state;
-    const struct job *request = device->request->theory;
-    traits_init(&theory->traits, device, &theory->sample,
-                request && request->has_model ? &request->model : NULL);
+    struct theory_walk *walk = state;
+    struct theory_report *theory = device->theory = &walk->theory;
+    if (walk->failed.has_request)
+        project_failure(walk, device);
+    traits_init(&theory->traits, device, &theory->sample, config_of(&walk->described));
     theory->layers = layers_find(&theory->sample, false);
-    if (request)
-        derive_from_request(theory, device, request);
-    else
-        derive_from_trace(theory);
+    derive(theory, device, &walk->described);
+    sample_deinit(&walk->failed);
+    sample_deinit(&walk->before);
+    due_deinit(&walk->due);
 }
 
 static void release(struct device_report *device)
@@ -186,8 +267,9 @@ static void release(struct device_report *device)
     ARRAY_FREE(&theory->layers.calls);
     traits_deinit(&theory->traits);
     sample_deinit(&theory->sample);
+    free(theory->line.difference);
     free(theory->caption);
 }
 
-const struct analysis theory_analysis = {sizeof(struct theory_report), start, consume, finish,
+const struct analysis theory_analysis = {sizeof(struct theory_walk), start, consume, finish,
                                          release};

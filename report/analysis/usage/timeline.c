@@ -1,5 +1,8 @@
 #include "report/analysis/usage/timeline.h"
 
+#include <string.h>
+
+#include "report/analysis/usage/due.h"
 #include "report/model/device_ledger.h"
 #include "report/model/step_levels.h"
 
@@ -45,6 +48,7 @@ static inline bool is_incident(const struct event *event)
 struct states {
     const struct totals *totals;
     struct live_totals live;
+    struct due due;
     struct event last; /* of the batch before */
 };
 
@@ -65,6 +69,7 @@ static inline void feed(struct states *states, const struct event *events, size_
              (index < totals->end_of_work && (!is_superseded || index == totals->allocated.event))))
             consume(walk, previous, index);
         live_totals_apply(&states->live, &events[i]);
+        due_apply(&states->due, &events[i]);
     }
     states->last = *previous;
 }
@@ -83,6 +88,7 @@ static inline void add_state(struct timeline *timeline, const struct states *sta
     if (last && now->allocated <= last->mark.allocated && now->reserved <= last->mark.reserved)
         return;
     struct timeline_row row = {live_totals_mark(&states->live, event, index), .first_event = index};
+    memcpy(row.due, states->due.buckets, sizeof row.due);
     if (last)
         timeline_merge_rows(last, &row);
     else
@@ -132,7 +138,7 @@ struct timeline timeline_with_close_ups(const struct device_report *device, size
     uint64_t close_up =
         MIN(events, model->steps ? STEPS_IN_CLOSE_UP * model->events / model->steps : 0);
     struct close_up_walk walk = {
-        .states.totals = totals,
+        .states = {totals, .due.catalog = device->catalog},
         .close_ups = {first, first, totals->end_of_work - close_up},
         .close_up_events = close_up,
         .coarse = events <= most_rows ? 1 : 2 * events / most_rows + 1,
@@ -142,6 +148,7 @@ struct timeline timeline_with_close_ups(const struct device_report *device, size
         MIN(MAX(first, less_or_zero(totals->allocated.event, close_up / 2)), walk.close_ups[2]);
     model_walk(model, feed_close_ups, &walk);
     feed_close_ups(&walk, &(struct event){0}, 1, model->events);
+    due_deinit(&walk.states.due);
     return walk.timeline;
 }
 
@@ -182,6 +189,7 @@ static bool start(void *state, struct device_report *device)
     walk->timelines.step_number =
         MIN(window->by_step ? MIN(step, window->last_step) : step, device->model.steps);
     walk->states.totals = &device->model.totals;
+    walk->states.due.catalog = device->catalog;
     return true;
 }
 
@@ -194,6 +202,7 @@ static void finish(void *state, struct device_report *device)
 {
     struct even_walk *walk = state;
     consume(walk, &(struct event){0}, 1, device->model.events);
+    due_deinit(&walk->states.due);
     device->timelines = &walk->timelines;
 }
 

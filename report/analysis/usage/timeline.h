@@ -20,6 +20,7 @@ struct held {
 struct timeline_row {
     struct level_mark mark;
     uint64_t first_event;
+    uint64_t due[BUCKET_COUNT];    /* at its mark, for the theory's line: see due.h */
     size_t first_held, held_count; /* the most bytes first */
 };
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/lifetimes.h"
 #include "report/analysis/usage/timeline.h"
 #include "report/base/utf8.h"
@@ -33,7 +34,7 @@ static void put_count(FILE *out, bool known, uint64_t count)
         fputc(',', out);
 }
 
-#define PROCESS_COLUMNS ",device,rank,pid\n"
+#define PROCESS_COLUMNS ",device,rank,pid"
 
 static void put_process(FILE *out, const struct device_report *device)
 {
@@ -41,7 +42,6 @@ static void put_process(FILE *out, const struct device_report *device)
     fprintf(out, ",%d", device->info->index);
     put_count(out, run->rank >= 0, (uint64_t)run->rank);
     put_count(out, run->pid > 0, (uint64_t)run->pid);
-    fputc('\n', out);
 }
 
 static void put_shape(FILE *out, const struct shape *shape)
@@ -81,12 +81,13 @@ static void put_allocation(void *context, const struct lifetime *lifetime)
     put_text(out, origin->module_class);
     fprintf(out, ",%" PRIu32 ",%u", event->stream, event->thread);
     put_process(out, device);
+    fputc('\n', out);
 }
 
 static void begin_allocations(struct export_stream *stream)
 {
     fputs("address,bytes,bucket,requested,shape,dtype,step,phase,time_ns,freed_ns,freed_step,"
-          "file,line,function,operator,module,stream,thread" PROCESS_COLUMNS,
+          "file,line,function,operator,module,stream,thread" PROCESS_COLUMNS "\n",
           stream->out);
 }
 
@@ -102,11 +103,12 @@ static void begin_timeline(struct export_stream *stream)
     fputs("event,time_ns,step,phase,allocated,reserved", stream->out);
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
         fprintf(stream->out, ",%s", bucket_name(bucket));
-    fputs(PROCESS_COLUMNS, stream->out);
+    fputs(PROCESS_COLUMNS ",theory\n", stream->out);
 }
 
 static void put_timeline(struct export_stream *stream, const struct device_report *device)
 {
+    const struct theory_line *line = &device->theory->line;
     ARRAY_FOREACH (each, &device->timelines->run.rows) {
         const struct level_mark *row = &each->mark;
         fprintf(stream->out, "%" PRIu64 ",%" PRIu64 ",%" PRIu32 ",%s,%" PRIu64 ",%" PRIu64,
@@ -115,6 +117,8 @@ static void put_timeline(struct export_stream *stream, const struct device_repor
         for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
             put_count(stream->out, true, row->buckets[bucket]);
         put_process(stream->out, device);
+        put_count(stream->out, line->source, line_total(line, each->due));
+        fputc('\n', stream->out);
     }
 }
 

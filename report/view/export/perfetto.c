@@ -2,6 +2,7 @@
  * counter for each bucket and a track each for steps and phases. */
 #include <inttypes.h>
 
+#include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/stretches.h"
 #include "report/analysis/usage/timeline.h"
 #include "report/base/utf8.h"
@@ -58,9 +59,10 @@ static void put_counter(const struct process *process, uint64_t at_us, const cha
     fprintf(process->out, ",\"name\":\"%s\",\"args\":{\"bytes\":%" PRIu64 "}}", name, bytes);
 }
 
-static void put_counters(const struct process *process, const struct timeline *timeline)
+static void put_counters(const struct process *process, const struct timeline *timeline,
+                         const struct theory_line *line)
 {
-    uint64_t at_us = 0;
+    uint64_t at_us = 0, last_theory = 0;
     const struct level_mark *last = NULL;
     ARRAY_FOREACH (row, &timeline->rows) {
         const struct level_mark *mark = &row->mark;
@@ -74,6 +76,10 @@ static void put_counters(const struct process *process, const struct timeline *t
         for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
             if (!last || mark->buckets[bucket] != last->buckets[bucket])
                 put_counter(process, at_us, bucket_name(bucket), mark->buckets[bucket]);
+        uint64_t theory = line_total(line, row->due);
+        if (line->source && (!last || theory != last_theory))
+            put_counter(process, at_us, "theory", theory);
+        last_theory = theory;
         last = mark;
     }
     ARRAY_FOREACH (incident, &timeline->incidents) {
@@ -131,7 +137,7 @@ static void put_device(struct export_stream *stream, const struct device_report 
     size_t rows = stream->several_processes ? MOST_ROWS_AMONG_MANY : MOST_ROWS;
     struct timeline timeline =
         timeline_with_close_ups(device, rows / device->source->devices.count);
-    put_counters(&process, &timeline);
+    put_counters(&process, &timeline, &device->theory->line);
     timeline_deinit(&timeline);
     stretches_walk(&device->model, put_stretch, &process);
     put_step(&process);

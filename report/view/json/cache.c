@@ -66,6 +66,7 @@ static void add_what_if(json_t *object, const struct device_report *device)
 
 static json_t *json_failure(const struct device_report *device, const struct failure *failure)
 {
+    const struct need *need = failure->need;
     json_t *object =
         json_pack("{ss so sb so ss so so so so so so so}", "where",
                   failure->in_library ? "library" : "allocator", "library",
@@ -78,8 +79,13 @@ static json_t *json_failure(const struct device_report *device, const struct fai
                   json_known(failure->outside, device->info->total_bytes), "free",
                   json_known(failure->free, failure->device), "allowed",
                   json_known(failure->allowed, failure->allowed), "rest_of_step_estimate",
-                  json_known(failure->rest.bytes, failure->rest.known), "account",
+                  json_known(failure->rest_of_step, need && !need->is_lower_bound), "account",
                   json_account(&failure->account));
+    SET("need", need ? json_count(need->bytes) : json_null());
+    SET("need_is_lower_bound", need ? json_boolean(need->is_lower_bound) : json_null());
+    SET("need_buckets", need ? json_buckets(need->buckets) : json_null());
+    SET("need_basis", json_optional(need ? need->basis : NULL));
+    SET("room", json_known(failure->room, failure->device));
     json_add_location(object, &failure->location);
     return object;
 }

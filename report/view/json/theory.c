@@ -133,6 +133,10 @@ void json_theory(json_t *object, const struct device_report *device)
         if (theory->known[bucket])
             json_object_set_new(buckets, bucket_name(bucket), json_count(theory->buckets[bucket]));
     SET("theory", buckets);
+    const struct theory_line *line = &theory->line;
+    SET("theory_at_peak", line->source ? json_buckets(line->at_peak) : json_object());
+    SET("theory_source", json_optional(theory_source_name(line->source)));
+    SET("theory_difference", json_optional(line->difference));
     SET("theory_note", json_text(theory->caption));
     SET("parameters", count_or_null(theory->parameters));
     SET("estimate", theory->has_estimate ? json_estimate(&theory->estimate) : json_null());

@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "report/analysis/theory/theory.h"
 #include "report/read/shape_text.h"
 
 #define LONGEST_TEXT 300
@@ -55,6 +56,7 @@ static uint32_t place_id(struct tables *tables, uint32_t stack)
 
 static json_t *json_timeline(struct tables *tables, const struct timeline *timeline)
 {
+    const struct theory_line *line = &tables->device->theory->line;
     json_t *rows = json_array();
     ARRAY_FOREACH (row, &timeline->rows) {
         const struct level_mark *mark = &row->mark;
@@ -68,6 +70,7 @@ static json_t *json_timeline(struct tables *tables, const struct timeline *timel
         }
         json_array_append_new(entry, json_numbers(mark->buckets, BUCKET_COUNT));
         json_array_append_new(entry, held);
+        json_array_append_new(entry, json_known(line_total(line, row->due), line->source));
     }
     json_t *sources = json_array();
     ARRAY_FOREACH (source, &timeline->sources)

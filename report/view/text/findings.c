@@ -1,17 +1,29 @@
+#include <limits.h>
+#include <string.h>
+
+#include "report/analysis/cache/cache.h"
 #include "report/base/size.h"
 #include "report/view/text/text.h"
 #include "report/view/wording.h"
 
 #define INDENT 5
 
-void text_findings(struct screen *screen, const struct device_report *device)
+static bool is_in_verdict(const struct device_report *device, const struct finding *finding)
 {
-    if (!device->findings.count)
-        return;
-    screen_heading(screen, "FINDINGS, by bytes at stake");
-    screen_newline(screen);
+    return finding == device->culprit || (device->cache->fatal && !strcmp(finding->kind, "oom"));
+}
+
+void text_first_findings(struct screen *screen, const struct device_report *device, int most)
+{
     int number = 0;
     ARRAY_FOREACH (finding, &device->findings) {
+        if (is_in_verdict(device, finding) || number == most)
+            continue;
+        if (!number) {
+            screen_heading(screen, "%sFINDINGS, by bytes at stake",
+                           device->cache->fatal ? "OTHER " : "");
+            screen_newline(screen);
+        }
         screen_put(screen, STYLE_PLAIN, "%3d. ", ++number);
         screen_put(screen, STYLE_WARNING, "%s", finding->kind);
         screen_put(screen, STYLE_BOLD, ", %s%s: ", SIZE(finding->bytes),
@@ -26,4 +38,9 @@ void text_findings(struct screen *screen, const struct device_report *device)
         if (finding->paste)
             text_paste(screen, INDENT, finding->paste);
     }
+}
+
+void text_findings(struct screen *screen, const struct device_report *device)
+{
+    text_first_findings(screen, device, INT_MAX);
 }

@@ -1,4 +1,4 @@
-/* The post-mortem that leads the report of a run that died, and a word on failures it survived. */
+/* The verdict that leads the report of a run that died, and a word on failures it survived. */
 #include "report/analysis/cache/cache.h"
 #include "report/read/shape_text.h"
 #include "report/view/text/text.h"
@@ -7,6 +7,8 @@
 #define FIX_INDENT 5
 #define BAR_WIDTH 40
 #define HOLDERS_SHOWN 4
+#define NEEDS_SHOWN 3
+#define NEED_SHARE 50
 #define SMALLEST_SHARE 1000
 
 static void text_request(struct screen *screen, const struct device_report *device,
@@ -17,7 +19,9 @@ static void text_request(struct screen *screen, const struct device_report *devi
                                 ? xasprintf(" for %s", SHAPE(device->catalog, failure->shape))
                                 : xstrdup("");
     AUTO_FREE char *reason = NULL;
-    if (failure->shortfall)
+    if (failure->need && failure->fatal && failure->lacking)
+        reason = xasprintf("%s was live", SIZE(account->mark.allocated));
+    else if (failure->shortfall)
         reason =
             xasprintf("with no cache at all it would still be %s short", SIZE(failure->shortfall));
     else if (failure->in_library && failure->device)
@@ -37,71 +41,72 @@ static void text_request(struct screen *screen, const struct device_report *devi
     text_location(screen, 2, &failure->location);
 }
 
-static void text_rest_of_step(struct screen *screen, const struct failure *failure, uint64_t room)
+static void text_need(struct screen *screen, const struct failure *failure)
 {
-    const struct rest_of_step *rest = &failure->rest;
-    AUTO_FREE char *outlook = NULL;
-    if (!rest->known)
-        outlook = xstrdup("The trace ends here, and what came next may need more.");
-    else if (rest->bytes <= room)
-        outlook = xasprintf("The rest of the step, estimated from step %s, leaves %s.",
-                            COUNT(rest->model_step), SIZE(room - rest->bytes));
-    else
-        outlook = xasprintf("But the rest of the step, estimated from step %s, needs %s more, so "
-                            "expect it to fail later.",
-                            COUNT(rest->model_step), SIZE(rest->bytes - room));
-    screen_pad(screen, FIX_INDENT);
-    screen_wrap(screen, STYLE_PLAIN, FIX_INDENT, "Replayed: this request fits with %s spare. %s",
-                SIZE(room), outlook);
+    const struct need *need = failure->need;
+    if (!need)
+        return;
+    AUTO_FREE char *room =
+        failure->device ? xasprintf(", and has room for %s", SIZE(failure->room)) : xstrdup("");
+    screen_pad(screen, 2);
+    screen_wrap(screen, STYLE_BOLD, 2, "This job needs %s %s%s.",
+                need->is_lower_bound ? "at least" : "about", SIZE(need->bytes), room);
+    screen_pad(screen, 2);
+    screen_wrap(screen, STYLE_DIM, 2, "%s", need->basis);
+    if (!failure->rest_of_step)
+        return;
+    enum bucket order[BUCKET_COUNT];
+    buckets_by_size(need->buckets, order);
+    screen_pad(screen, 2);
+    for (int i = 0; i < NEEDS_SHOWN && need->buckets[order[i]] > need->bytes / NEED_SHARE; i++) {
+        screen_put(screen, STYLE_PLAIN, "%s%s ",
+                   i ? ", " : "Of that: ", SIZE(need->buckets[order[i]]));
+        screen_put(screen, STYLE_BUCKET + (int)order[i], "%s", bucket_name(order[i]));
+    }
+    screen_line(screen, STYLE_PLAIN, ".");
 }
 
-static void text_no_help(struct screen *screen, const struct what_if *what_if)
+static void text_setting(struct screen *screen, const struct cache_report *cache)
 {
-    AUTO_FREE char *list = NULL;
-    ARRAY_FOREACH (prediction, &what_if->predictions) {
-        if (prediction_passes(prediction))
-            continue;
-        AUTO_FREE char *before = list;
-        list = xasprintf("%s%s%s", before ?: "", before ? ", " : "", prediction->setting);
-    }
-    if (!list)
-        return;
+    const struct what_if *what_if = &cache->what_if;
+    const struct failure *failure = cache->fatal;
+    uint64_t room = what_if->best->outcome.room_after;
+    text_paste(screen, FIX_INDENT, what_if->paste);
     screen_pad(screen, FIX_INDENT);
-    screen_wrap(screen, STYLE_DIM, FIX_INDENT, "No help: %s.", list);
+    if (failure->need && !failure->need->is_lower_bound)
+        screen_wrap(screen, STYLE_PLAIN, FIX_INDENT,
+                    "Replayed: this request fits, and the rest of the step leaves about %s.",
+                    SIZE(room - failure->rest_of_step));
+    else
+        screen_wrap(screen, STYLE_PLAIN, FIX_INDENT, "Replayed: this request fits with %s spare.%s",
+                    SIZE(room), failure->need ? "" : " What came next may need more.");
+    if (what_if->warning) {
+        screen_pad(screen, FIX_INDENT);
+        screen_wrap(screen, STYLE_WARNING, FIX_INDENT, "%s", what_if->warning);
+    }
+    if (what_if->why_estimated) {
+        screen_pad(screen, FIX_INDENT);
+        screen_wrap(screen, STYLE_DIM, FIX_INDENT, "An estimate: %s.", what_if->why_estimated);
+    }
 }
 
 static void text_fix(struct screen *screen, const struct device_report *device)
 {
     const struct cache_report *cache = device->cache;
     const struct finding *culprit = device->culprit;
-    const struct what_if *what_if = &cache->what_if;
-    const char *no_help = what_if->none_helps ? " None of the usual allocator settings helps." : "";
     screen_newline(screen);
     screen_put(screen, STYLE_GOOD, "FIX  ");
-    if (culprit) {
-        screen_wrap(screen, STYLE_PLAIN, FIX_INDENT,
-                    "Start with the finding below: %s, %s, at %s.%s", culprit->kind,
-                    SIZE(culprit->bytes), LINE(&culprit->location.at),
-                    what_if->best ? " A setting wins only a little:" : no_help);
-    }
-    if (what_if->best) {
-        text_paste(screen, FIX_INDENT, what_if->paste);
-        text_rest_of_step(screen, cache->fatal, what_if->best->outcome.room_after);
-        if (what_if->warning) {
-            screen_pad(screen, FIX_INDENT);
-            screen_wrap(screen, STYLE_WARNING, FIX_INDENT, "%s", what_if->warning);
-        }
-    } else if (!culprit) {
-        screen_wrap(screen, STYLE_PLAIN, FIX_INDENT, "%s%s", cache->failure_advice, no_help);
-    }
-    if (what_if->why_not || (!what_if->best && cache->fatal->shortfall))
+    if (!culprit && cache->what_if.best) {
+        text_setting(screen, cache);
         return;
-    if (what_if->best)
-        text_no_help(screen, what_if);
-    if (what_if->why_estimated) {
-        screen_pad(screen, FIX_INDENT);
-        screen_wrap(screen, STYLE_DIM, FIX_INDENT, "An estimate: %s.", what_if->why_estimated);
     }
+    screen_wrap(screen, STYLE_PLAIN, FIX_INDENT, "%s%s",
+                culprit && culprit->advice ? culprit->advice : cache->failure_advice,
+                !culprit && cache->what_if.none_helps
+                    ? " None of the usual allocator settings helps."
+                    : "");
+    if (culprit && culprit->paste)
+        text_paste(screen, FIX_INDENT, culprit->paste);
 }
 
 static void text_whole_gpu(struct screen *screen, const struct device_report *device,
@@ -179,6 +184,30 @@ static void text_survived(struct screen *screen, const struct device_report *dev
         text_holders(screen, &last->account);
 }
 
+void text_verdict(struct screen *screen, const struct device_report *device)
+{
+    const struct failure *failure = device->cache->fatal;
+    const struct finding *culprit = device->culprit;
+    screen_newline(screen);
+    screen_put(screen, STYLE_BAD, "OUT OF MEMORY%s%s: ", culprit ? " from " : "",
+               culprit ? culprit->kind : cause_phrase(failure->cause));
+    screen_wrap(screen, STYLE_BOLD, 2, "GPU %d%s%s", device->info->index,
+                device->model.steps ? ", " : "",
+                device->model.steps ? WHEN(&failure->account.mark) : "");
+    if (culprit) {
+        screen_pad(screen, 2);
+        screen_put(screen, STYLE_BOLD, "%s%s: ", SIZE(culprit->bytes),
+                   culprit->estimated ? " (estimated)" : "");
+        screen_wrap(screen, STYLE_PLAIN, 2, "%s", culprit->summary ?: "");
+        if (culprit->stack != failure->stack)
+            text_location(screen, 2, &culprit->location);
+    }
+    text_need(screen, failure);
+    text_request(screen, device, failure);
+    text_survived(screen, device);
+    text_fix(screen, device);
+}
+
 void text_oom(struct screen *screen, const struct device_report *device)
 {
     const struct failure *failure = device->cache->fatal;
@@ -186,14 +215,9 @@ void text_oom(struct screen *screen, const struct device_report *device)
         text_survived(screen, device);
         return;
     }
-    screen_newline(screen);
-    screen_put(screen, STYLE_BAD, "OUT OF MEMORY%s: ", cause_phrase(failure->cause));
-    screen_wrap(screen, STYLE_BOLD, 2, "GPU %d%s%s", device->info->index,
-                device->model.steps ? ", " : "",
-                device->model.steps ? WHEN(&failure->account.mark) : "");
-    text_request(screen, device, failure);
-    text_survived(screen, device);
-    text_fix(screen, device);
+    text_verdict(screen, device);
     text_whole_gpu(screen, device, failure);
-    text_holders(screen, &failure->account);
+    /* Otherwise the tables of the peak, which follow, hold much the same bytes. */
+    if (!failure->is_near_peak)
+        text_holders(screen, &failure->account);
 }

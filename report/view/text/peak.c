@@ -104,8 +104,9 @@ static void text_bucket(struct screen *screen, const struct device_report *devic
 {
     uint64_t measured = device->usage->peak.mark.buckets[bucket];
     uint64_t highest = device->usage->bucket_peaks[bucket];
-    uint64_t theory = device->theory->buckets[bucket];
-    bool has_theory = device->theory->known[bucket];
+    const struct theory_line *line = &device->theory->line;
+    uint64_t theory = (line->source ? line->at_peak : device->theory->buckets)[bucket];
+    bool has_theory = line->source || device->theory->known[bucket];
     if (!highest && !theory)
         return;
     screen_put(screen, STYLE_BUCKET + (int)bucket, "  %-14s", bucket_name(bucket));
@@ -138,6 +139,18 @@ void text_buckets(struct screen *screen, const struct device_report *device)
     screen_newline(screen);
     for (int i = 0; i < BUCKET_COUNT; i++)
         text_bucket(screen, device, order[i], unit, peak->buckets[order[0]]);
+    const struct theory_line *line = &device->theory->line;
+    if (line->source) {
+        screen_put(screen, STYLE_BOLD, "  %-14s", "total");
+        screen_amount(screen, STYLE_BOLD, 9, unit, peak->allocated);
+        screen_amount(screen, STYLE_BOLD, 9, unit, line->total_at_peak);
+        screen_difference(screen, 9, unit, peak->allocated, line->total_at_peak);
+        screen_newline(screen);
+    }
+    if (line->difference) {
+        screen_pad(screen, 2);
+        screen_wrap(screen, STYLE_WARNING, 2, "%s", line->difference);
+    }
     screen_pad(screen, 2);
     screen_wrap(screen, STYLE_DIM, 2, "%s", device->theory->caption);
 }

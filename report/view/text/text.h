@@ -22,6 +22,11 @@ text_section text_oom, text_peak, text_findings, text_cells, text_buckets, text_
     text_cache, text_device_memory, text_sites, text_modules, text_size_classes, text_forward,
     text_theory, text_advice, text_explanation;
 
+/* The start of text_oom(), for a run that died. */
+text_section text_verdict;
+/* text_findings(), but no more than so many. */
+void text_first_findings(struct screen *screen, const struct device_report *device, int most);
+
 /* Pieces for sections to share. */
 void text_site_rows(struct screen *screen, const site_list *sites, size_t most, struct unit unit);
 /* The user's line with its text, and below it the library's. Nothing where there is no stack. */

@@ -1,11 +1,14 @@
-/* The buckets stacked under the reserved line, for the run and for one step, side by side. */
+/* The buckets stacked under the reserved line, with the theory's line across them, for the run and
+ * for one step, side by side. */
 #include "report/analysis/usage/timeline.h"
+#include "report/analysis/theory/theory.h"
 #include "report/view/text/text.h"
 #include "report/view/wording.h"
 
 #define HEIGHT 10
 #define AXIS_WIDTH 9
 #define RESERVED_GLYPH '-'
+#define THEORY_GLYPH '*'
 
 static const char bucket_glyphs[BUCKET_COUNT] = {
     [BUCKET_PARAMETER] = 'P',  [BUCKET_GRADIENT] = 'G',    [BUCKET_OPTIMIZER] = 'O',
@@ -25,6 +28,7 @@ struct chart {
 };
 
 struct legend {
+    const struct theory_line *theory;
     bool buckets[BUCKET_COUNT];
     bool phases[PHASE_COUNT];
 };
@@ -60,7 +64,13 @@ static void draw_row(struct screen *screen, const struct chart *chart, int row, 
         const struct level_mark *mark = &chart->columns[column].mark;
         enum bucket bucket = bucket_at(mark, (row + 0.5) * row_bytes);
         double reserved_row = (double)mark->reserved / row_bytes + 0.5;
-        if (bucket != BUCKET_COUNT) {
+        /* In the topmost cell that the theory would fill, so whatever is above it is too much. */
+        double theory_row =
+            (double)line_total(legend->theory, chart->columns[column].due) / row_bytes - 0.5;
+        if (legend->theory->source && theory_row > 0 && (int)theory_row == row) {
+            screen_pad(screen, start + column);
+            screen_put(screen, STYLE_BOLD, "%c", THEORY_GLYPH);
+        } else if (bucket != BUCKET_COUNT) {
             screen_pad(screen, start + column);
             screen_put(screen, STYLE_BUCKET + (int)bucket, "%c", bucket_glyphs[bucket]);
             legend->buckets[bucket] = true;
@@ -91,6 +101,8 @@ static void draw_key(struct screen *screen, int style, char glyph, const char *n
 static void draw_legend(struct screen *screen, const struct legend *legend, bool with_phases)
 {
     draw_key(screen, STYLE_BOLD, RESERVED_GLYPH, "reserved");
+    if (legend->theory->source)
+        draw_key(screen, STYLE_BOLD, THEORY_GLYPH, "theory");
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
         if (legend->buckets[bucket])
             draw_key(screen, STYLE_BUCKET + bucket, bucket_glyphs[bucket], bucket_name(bucket));
@@ -125,7 +137,7 @@ void text_timeline(struct screen *screen, const struct device_report *device)
         screen_put(screen, STYLE_BOLD, "of step %s", COUNT(timelines->step_number));
     }
     screen_newline(screen);
-    struct legend legend = {0};
+    struct legend legend = {.theory = &device->theory->line};
     /* One row more than the height, for the reserved line to lie on a full card. */
     for (int row = HEIGHT; row >= 0; row--) {
         if (row % (HEIGHT / 2) == 0)

@@ -21,7 +21,7 @@ function readPlaces({ texts, places }) {
 function readTimeline({ rows, sources, incidents, end }, places) {
   return {
     end,
-    rows: rows.map(([event, micros, step, phase, allocated, reserved, buckets, held]) => ({
+    rows: rows.map(([event, micros, step, phase, allocated, reserved, buckets, held, theory]) => ({
       event,
       seconds: micros / 1e6,
       step,
@@ -30,6 +30,7 @@ function readTimeline({ rows, sources, incidents, end }, places) {
       reserved,
       buckets,
       held,
+      theory,
     })),
     incidents: incidents.map(([event, isGap, amount]) => ({ event, isGap, amount })),
     sourcesOf: ({ held }) =>

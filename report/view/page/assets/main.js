@@ -34,7 +34,7 @@ function showPage() {
   const [navigation, details] = [element("nav.row"), element("div")];
   const showDevice = (position) => {
     const device = readDevice(position);
-    fill(details, peakTiles(device), SECTIONS.map((make) => make(device)));
+    fill(details, failureSection(device), peakTiles(device), SECTIONS.map((make) => make(device)));
     const titledSections = [...document.querySelectorAll("section[aria-label]")];
     fill(navigation, titledSections.map((each) => element("a", { href: `#${each.id}` }, each.ariaLabel)));
   };

@@ -95,20 +95,28 @@ function findingCard(finding) {
   );
 }
 
+function failureSection(device) {
+  const finding = device.findings.find((each) => each.kind === "oom");
+  if (!device.out_of_memory.fatal || !finding) return null;
+  const card = element(
+    "article.finding.fatal",
+    { "data-kind": "oom" },
+    element("p", null, element("b", null, "A request for ", size(finding.bytes), " failed")),
+    element("pre", { tabindex: 0 }, device.postMortem),
+  );
+  return section("failure", "Out of memory", null, card);
+}
+
 function findingsSection(device) {
+  const findings = device.findings.filter((each) => each.kind !== "oom" || !device.out_of_memory.fatal);
+  if (device.out_of_memory.fatal && !findings.length) return null;
   return section(
     "findings",
     "Findings",
     null,
-    device.findings.map(findingCard),
-    !device.findings.length && element("p.dim", null, "No known fault shows on this GPU."),
-    device.postMortem &&
-      element(
-        "details",
-        null,
-        element("summary", null, "The post-mortem"),
-        element("pre", { tabindex: 0 }, device.postMortem),
-      ),
+    findings.map(findingCard),
+    !findings.length && element("p.dim", null, "No known fault shows on this GPU."),
+    !device.out_of_memory.fatal && device.postMortem && element("pre", { tabindex: 0 }, device.postMortem),
   );
 }
 

@@ -3,7 +3,8 @@
 const bucketPairs = (buckets) => stacked(names.buckets.map((name) => buckets[name] ?? 0));
 
 function theoryTable(device) {
-  const { at_peak: atPeak, highest, theory } = device;
+  const { at_peak: atPeak, highest } = device;
+  const theory = device.theory_source ? device.theory_at_peak : device.theory;
   const shown = names.buckets.filter((name) => highest[name] || theory[name]);
   shown.sort((a, b) => atPeak[b] - atPeak[a]);
   const whole = largest(shown.flatMap((name) => [atPeak[name], theory[name] ?? 0]));
@@ -23,7 +24,14 @@ function theoryTable(device) {
 }
 
 const theorySection = (device) =>
-  section("theory", "Measured and theory", null, theoryTable(device), hint(device.theory_note));
+  section(
+    "theory",
+    "Measured and theory",
+    null,
+    theoryTable(device),
+    device.theory_difference && element("p", null, device.theory_difference),
+    hint(device.theory_note),
+  );
 
 function whatIfRow(prediction, asRun, whole) {
   const isAsRun = prediction === asRun;

@@ -38,6 +38,7 @@ function rowTooltip({ row, reserved }) {
     element("b", null, whenText(row)),
     line("reserved", reserved),
     line("allocated", row.allocated),
+    row.theory !== null && line("theory", row.theory),
     stacked(row.buckets).reverse().map(([bucket, bytes]) => line(keyed(bucket), bytes)),
   ];
 }
@@ -202,6 +203,7 @@ function timelineSection(device) {
     stacked(names.buckets.map((name) => device.highest[name])).map(([name]) => keyed(name)),
     keyed("cached"),
     element("span", null, element("span.swatch.rule"), "reserved"),
+    device.theory_source && element("span", null, element("span.swatch.rule.dotted"), "theory"),
     device.total && element("span", null, element("span.swatch.rule.dashed"), "GPU total"),
   ];
   const isThinned = rows.length < (device.timeline.end - rows[0].event) / 2;

@@ -75,6 +75,15 @@ function paintBuckets(context, plot, pixels) {
   paintLine(context, reserved, "ink", 1.75);
 }
 
+/** On a pale line, so that it shows against every bucket's colour. */
+function paintTheory(context, plot) {
+  const points = plot.runs.flatMap(({ start, end, pixel }) =>
+    [start, end].map((x) => [x, plot.y(pixel.row.theory)]),
+  );
+  paintLine(context, points, "card", 2.5);
+  paintLine(context, points, "ink", 1.5, [3, 3]);
+}
+
 function paintSteps(context, plot, pixels, view) {
   const fits = (text, { start, end }) => context.measureText(text).width + 6 < end - start;
   for (const run of runsOf(pixels, ({ row }) => `${row.step} ${row.phase}`)) {
@@ -152,6 +161,7 @@ function paintTimeline(context, width, height, device, view) {
   context.translate(PLOT.left, PLOT.top);
   paintScale(context, plot, view.top);
   paintBuckets(context, plot, pixels);
+  if (device.theory_source) paintTheory(context, plot);
   paintSteps(context, plot, pixels, view);
   paintMarks(context, plot, device, view);
   return pixels;

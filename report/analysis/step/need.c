@@ -1,0 +1,213 @@
+#include "report/analysis/step/need.h"
+
+#include "report/analysis/step/precedent.h"
+#include "report/analysis/step/process_model.h"
+#include "report/analysis/step/projection.h"
+#include "report/analysis/step/rest_of_forward.h"
+#include "report/analysis/step/rest_of_step.h"
+#include "report/base/size.h"
+#include "report/model/step_levels.h"
+
+static struct sample copy_of(const struct sample *sample)
+{
+    struct sample copy = {sample->catalog,
+                          sample->origins,
+                          sample->step,
+                          .end = sample->end,
+                          .inference_recurs = sample->inference_recurs,
+                          .projected = true};
+    ARRAY_FOREACH (block, &sample->blocks)
+        *ARRAY_PUSH(&copy.blocks) = *block;
+    return copy;
+}
+
+static const struct sample_block *request_of(const struct failed_step *step)
+{
+    return &step->failed->blocks.items[step->failed->blocks.count - 1];
+}
+
+/* Where the latest forward pass begins: after the backward pass or the update before it. */
+static size_t start_of_pass(const struct sample *sample)
+{
+    size_t first = sample->blocks.count;
+    for (bool in_forward = false; first && sample->blocks.items[first - 1].born; first--) {
+        enum phase phase = sample->blocks.items[first - 1].phase;
+        if (in_forward && (phase == PHASE_BACKWARD || phase == PHASE_OPTIMIZER))
+            break;
+        in_forward |= phase == PHASE_FORWARD;
+    }
+    return first;
+}
+
+static bool has_phase(const struct sample *sample, enum phase phase)
+{
+    ARRAY_FOREACH (block, &sample->blocks)
+        if (block->phase == phase)
+            return true;
+    return false;
+}
+
+static bool trainer_accumulates(const struct inventory *inventory)
+{
+    return inventory && setting_number(inventory->trainer, "gradient_accumulation_steps") > 1;
+}
+
+static void conclude(struct need *need, bool is_lower_bound, char *basis)
+{
+    need->is_lower_bound = is_lower_bound;
+    need->basis = basis;
+}
+
+static void conclude_first_step(struct need *need, bool knows_state, const char *from)
+{
+    conclude(need, !knows_state,
+             knows_state
+                 ? xasprintf("Estimated from %s, with the gradients and state to come.", from)
+                 : xasprintf("From %s, but the optimizer's state is unknown.", from));
+}
+
+static bool from_step_before(struct sample *draft, struct need *need,
+                             const struct failed_step *step)
+{
+    *draft = copy_of(step->before);
+    if (draft->step < FIRST_STEADY_STEP)
+        step_make_steady(draft, false);
+    projection_settle(draft);
+    if (!precedent_apply(draft, step->failed, step->traits)) {
+        sample_deinit(draft);
+        return false;
+    }
+    conclude(need, false,
+             xasprintf("Estimated from step %u, at the sizes that failed.", draft->step));
+    return true;
+}
+
+/* A step is counted from its first allocation, which may be the one that failed. Or the pass is not
+ * the first of its step. */
+static bool from_pass_before(struct sample *draft, struct need *need,
+                             const struct failed_step *step)
+{
+    size_t first = start_of_pass(step->failed);
+    if (first == step->failed->blocks.count)
+        return false;
+    *draft = copy_of(step->failed);
+    if (draft->blocks.items[first].born)
+        projection_truncate(draft, first);
+    bool updated = has_phase(draft, PHASE_OPTIMIZER);
+    uint64_t held[BUCKET_COUNT];
+    projection_live(step->failed, step->failed->end, held);
+    bool accumulates = !updated && held[BUCKET_GRADIENT];
+    step_make_steady(draft, accumulates);
+    projection_settle(draft);
+    if (!draft->backward_end || !precedent_apply(draft, step->failed, step->traits)) {
+        sample_deinit(draft);
+        return false;
+    }
+    bool knows_state = !accumulates || step_add_update(draft, step->traits);
+    step_make_steady(draft, false);
+    conclude_first_step(need, knows_state, "the pass before, at the sizes that failed");
+    return true;
+}
+
+/* What the formula has, and the pass so far lacks. */
+static struct backward_extras add_from_formula(struct sample *draft,
+                                               const struct estimate *estimate)
+{
+    const struct job *job = &estimate->job;
+    uint64_t live[BUCKET_COUNT], layers = job->model.layers + job->model.decoder_layers;
+    projection_live(draft, draft->end, live);
+    struct backward_extras extras = {
+        .loss = MAX(less_or_zero(estimate->largest[BUCKET_OUTPUT], live[BUCKET_OUTPUT]), 1),
+        .recomputed = job->checkpointing ? estimate->refined_layer : 0};
+    uint64_t saved = less_or_zero(estimate->largest[BUCKET_ACTIVATION], extras.recomputed);
+    uint64_t casts = job->checkpointing ? 0 : estimate->largest[BUCKET_WEIGHT_CAST];
+    for (uint64_t i = 0; i < layers; i++) {
+        projection_add_bytes(draft, less_or_zero(casts, live[BUCKET_WEIGHT_CAST]) / layers, 0,
+                             VERDICT_AUTOCAST_WEIGHT, PHASE_FORWARD);
+        projection_add_bytes(draft, less_or_zero(saved, live[BUCKET_ACTIVATION]) / layers, 0,
+                             VERDICT_SAVED, PHASE_FORWARD);
+    }
+    return extras;
+}
+
+static void from_first_forward(struct sample *draft, struct need *need,
+                               const struct failed_step *step)
+{
+    const struct inventory *inventory = step->device->model.inventory;
+    size_t first = start_of_pass(draft);
+    struct rest_of_forward rest = forward_add_layers(draft, first, inventory);
+    struct backward_extras extras = {.recomputed = rest.recomputed};
+    bool whole = step->estimate || forward_add_head(draft, rest.reached, inventory, step->traits);
+    if (step->estimate)
+        extras = add_from_formula(draft, step->estimate);
+    if (!inventory->optimizers.count) {
+        conclude(need, true, xstrdup("That is the forward pass alone: no optimizer was found."));
+        return;
+    }
+    step_add_backward(draft, first, step->traits, extras);
+    bool knows_state = step_add_update(draft, step->traits);
+    step_make_steady(draft, trainer_accumulates(inventory));
+    if (!whole)
+        conclude(need, true, xstrdup("What the layers that never ran would save is unknown."));
+    else
+        conclude_first_step(need, knows_state,
+                            step->estimate ? "the formula" : "the layers that ran");
+}
+
+static void from_first_backward(struct sample *draft, struct need *need,
+                                const struct failed_step *step)
+{
+    const struct inventory *inventory = step->device->model.inventory;
+    bool in_backward = request_of(step)->phase == PHASE_BACKWARD;
+    if (in_backward)
+        step_add_backward(draft, start_of_pass(draft), step->traits, (struct backward_extras){0});
+    bool knows_state = step_add_update(draft, step->traits);
+    step_make_steady(draft, in_backward && trainer_accumulates(inventory));
+    conclude_first_step(need, knows_state, "the step so far");
+}
+
+static bool from_loading(struct sample *draft, struct need *need, const struct failed_step *step)
+{
+    const struct sample_block *request = request_of(step);
+    uint64_t live[BUCKET_COUNT];
+    projection_live(draft, draft->end, live);
+    uint64_t weights = request->bucket == BUCKET_PARAMETER
+                           ? process_weights_once_loaded(step->device, block_shape(draft, request))
+                           : 0;
+    if (weights <= live[BUCKET_PARAMETER])
+        return false;
+    projection_add_bytes(draft, weights - live[BUCKET_PARAMETER], 0, VERDICT_MODEL_MAKING,
+                         PHASE_LOAD);
+    conclude(need, true, xstrdup("That is with all the weights loaded, and before any step."));
+    return true;
+}
+
+static void project(struct sample *draft, struct need *need, const struct failed_step *step)
+{
+    enum phase phase = request_of(step)->phase;
+    bool listed = step->device->model.inventory;
+    if ((step->before && from_step_before(draft, need, step)) ||
+        ((phase == PHASE_FORWARD || phase == PHASE_BACKWARD) &&
+         from_pass_before(draft, need, step)))
+        return;
+    *draft = copy_of(step->failed);
+    if (phase == PHASE_FORWARD && listed)
+        from_first_forward(draft, need, step);
+    else if ((phase == PHASE_BACKWARD && listed) || (phase == PHASE_OPTIMIZER && !step->before))
+        from_first_backward(draft, need, step);
+    else if (phase != PHASE_LOAD || !from_loading(draft, need, step))
+        conclude(need, true, xstrdup("The trace ends here, and what came next may need more."));
+}
+
+struct sample need_project(struct need *need, const struct failed_step *step)
+{
+    struct sample draft;
+    project(&draft, need, step);
+    projection_settle(&draft);
+    draft.whole = !need->is_lower_bound;
+    need->bytes = projection_live(&draft, projection_peak(&draft), need->buckets);
+    uint64_t reached[BUCKET_COUNT];
+    if (projection_live(step->failed, step->failed->end, reached) > need->bytes)
+        need->bytes = projection_live(step->failed, step->failed->end, need->buckets);
+    return draft;
+}
