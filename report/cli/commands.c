@@ -10,6 +10,7 @@
 #include "report/view/diff_views.h"
 #include "report/view/json/fleet.h"
 #include "report/view/page/html.h"
+#include "report/view/text/brief.h"
 #include "report/view/text/fleet.h"
 
 struct session {
@@ -181,6 +182,8 @@ static bool run_views(struct session *session, struct error *error)
     struct screen screen = screen_on(stdout);
     if (options->json)
         json_print(stdout, json_worst_report(&session->fleet));
+    else if (options->brief)
+        text_brief(&screen, &session->fleet);
     else if (!options->html)
         text_fleet(&screen, &session->fleet);
     return true;

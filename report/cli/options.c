@@ -71,6 +71,7 @@ static FLAG_READER(read_time)
 #define FIELD(name) .field = offsetof(struct options, name)
 
 static const struct flag flags[] = {
+    {"brief", NULL, "print the answer alone, in 24 lines", flag_switch, FIELD(brief)},
     {"json", NULL, "print JSON, with sizes in bytes", flag_switch, FIELD(json)},
     {"html", "FILE", "write a page to explore, which works offline", flag_text, FIELD(html),
      .takes_path = true},
@@ -136,6 +137,11 @@ static bool check_combination(const struct options *options, struct error *error
         bool clash;
         const char *first, *second;
     } pairs[] = {
+        {options->brief && options->json, "brief", "json"},
+        {options->brief && options->export, "brief", "export"},
+        {options->brief && options->diff, "brief", "diff"},
+        {options->brief && options->request.why, "brief", "why"},
+        {options->brief && options->html, "brief", "html"},
         {options->export && options->json, "export", "json"},
         {options->export && options->html, "export", "html"},
         {options->export && options->diff, "export", "diff"},

@@ -11,7 +11,7 @@
 /* Texts point into argv. `request` points into the structure, which therefore must not move. */
 struct options {
     bool version;
-    bool json, follow;
+    bool json, follow, brief;
     const char *html;            /* the page's path, or NULL */
     const char *diff;            /* the other run's path, or NULL */
     const struct export *export; /* or NULL */
