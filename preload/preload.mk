@@ -1,5 +1,5 @@
 PRELOAD_LIBRARY := $(BUILD)/libvramtrace.so
-PRELOAD_SOURCES := $(wildcard preload/*.c preload/*/*.c preload/*/*.S)
+PRELOAD_SOURCES := $(wildcard preload/*.c preload/*/*.c preload/*/*/*.c preload/*/*.S)
 PRELOAD_EXPORTS := $(wildcard preload/*/*.exports)
 PRELOAD_VERSION_SCRIPT := $(BUILD)/obj/preload/exports.map
 PRELOAD_OBJECTS := $(call objects,$(PRELOAD_SOURCES))

@@ -20,6 +20,7 @@ struct census_block {
     uint32_t holder;
     uint32_t saver; /* the framework's key for the step of a graph that saved it, or 0 */
     uint8_t device, claim;
+    uint8_t roles;   /* enum trace_role, as the inventory saw them */
     bool is_scratch; /* it was not made as a tensor */
 };
 

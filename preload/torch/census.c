@@ -5,6 +5,7 @@
 
 #include "preload/census/schedule.h"
 #include "preload/torch/abi.h"
+#include "preload/torch/inventory/listing.h"
 #include "preload/torch/savers.h"
 #include "preload/torch/state.h"
 #include "preload/torch/tensor_object.h"
@@ -29,6 +30,7 @@ void census_forget_progress(void)
 {
     progress = (struct progress){0};
     census_forget_parent();
+    inventory_forget_parent();
 }
 
 static unsigned classify(const char *object)
@@ -160,6 +162,7 @@ static void take_census(enum trace_census reason, uint64_t deadline)
         savers_describe_blocks(census);
         search(census, deadline);
         census_write(census);
+        list_inventory(census, deadline + time / 8);
         for (int device = 0; device < TRACE_MAX_DEVICES; device++)
             progress.allocations[device] = census->devices[device].allocations;
     }
