@@ -52,3 +52,14 @@ const struct gpu_profile *gpu_profile_find(const char *name)
             return &gpu_profiles[i];
     return NULL;
 }
+
+const struct gpu_profile *gpu_profile_with(uint64_t bytes)
+{
+    const struct gpu_profile *smallest = NULL;
+    for (const struct gpu_profile *gpu = gpu_profiles; gpu < gpu_profiles + gpu_profile_count;
+         gpu++)
+        if ((uint64_t)gpu->memory_mib << 20 >= bytes &&
+            (!smallest || gpu->memory_mib < smallest->memory_mib))
+            smallest = gpu;
+    return smallest;
+}

@@ -21,5 +21,17 @@ extern const size_t gpu_profile_count;
 /* What a process is taken to pay for its context on any of them, where nothing was measured. */
 #define CONTEXT_ALLOWANCE (UINT64_C(480) << 20)
 
+/* And for NCCL's buffers, once it works with other GPUs. */
+#define NCCL_ALLOWANCE (UINT64_C(1484) << 20)
+
+/* The smallest that has this much memory, or NULL. */
+const struct gpu_profile *gpu_profile_with(uint64_t bytes);
+
+/* A GPU to fit a job on. All zeros is none. */
+struct target {
+    uint64_t bytes;                /* its total, context included */
+    const struct gpu_profile *gpu; /* NULL where only the size is known */
+};
+
 /* Letter case, hyphens and spaces don't matter. NULL where there is no such GPU. */
 const struct gpu_profile *gpu_profile_find(const char *name);

@@ -43,6 +43,11 @@ static FLAG_READER(read_budget)
     return options->has_budget = size_parse(text, &options->budget, error);
 }
 
+static FLAG_READER(read_target)
+{
+    return parse_target(text, field, error);
+}
+
 static FLAG_READER(read_device)
 {
     struct report_request *request = field;
@@ -84,6 +89,8 @@ static const struct flag flags[] = {
      FIELD(request.why), .takes_path = true},
     {"what-if", "ALLOC_CONF", "replay under these allocator settings too; repeatable", read_what_if,
      FIELD(what_if), .may_be_empty = true},
+    {"target", "SIZE|GPU", "plan the changes with which the job fits this GPU", read_target,
+     FIELD(request.target)},
     {"fail-above", "SIZE", "exit with 1 if peak reserved memory exceeds SIZE", read_budget,
      .field = 0},
     {"user-code", "PATH", "count this folder or package as your own; repeatable", flag_list,
@@ -123,6 +130,7 @@ const struct command report_command = {
                   "  budget that cannot be checked because the tracer gave up.\n"},
          {"Examples", .text = "  vramtrace-report trace.bin\n"
                               "  vramtrace-report --html memory.html trace.bin\n"
+                              "  vramtrace-report --target 24GiB trace.bin\n"
                               "  vramtrace-report --follow trace.bin\n"
                               "  vramtrace-report --diff before.bin after.bin\n"
                               "  vramtrace-report --what-if expandable_segments:True trace.bin\n"
@@ -146,6 +154,9 @@ static bool check_combination(const struct options *options, struct error *error
         {options->export && options->html, "export", "html"},
         {options->export && options->diff, "export", "diff"},
         {options->export && options->request.why, "export", "why"},
+        {options->export && options->request.target.bytes, "export", "target"},
+        {options->diff && options->request.target.bytes, "diff", "target"},
+        {options->request.why && options->request.target.bytes, "why", "target"},
         {options->diff && options->html, "diff", "html"},
         {options->diff && options->request.why, "diff", "why"},
         {options->html && options->request.why, "html", "why"},

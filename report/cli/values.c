@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "report/base/memory.h"
+#include "report/base/size.h"
 
 #define LONGEST_DURATION_NS 1e19L
+#define LARGEST_TARGET (UINT64_C(1) << 50)
 
 /* Moves past the digits at `*text`. False where there are none, or too many. */
 static bool take_number(const char **text, uint32_t *number)
@@ -78,5 +80,20 @@ bool parse_duration(const char *text, uint64_t *nanoseconds, struct error *error
     if (total > LONGEST_DURATION_NS)
         return fail(error, "'%s' is too long", text);
     *nanoseconds = (uint64_t)roundl(total);
+    return true;
+}
+
+bool parse_target(const char *text, struct target *target, struct error *error)
+{
+    *target = (struct target){.gpu = gpu_profile_find(text)};
+    if (target->gpu)
+        target->bytes = target->gpu->memory_mib * MIB;
+    else if (!size_parse(text, &target->bytes, error))
+        return fail(error,
+                    "'%s' is neither a size, such as 24GiB, nor a known GPU, such as "
+                    "rtx4090 or a100-40gb",
+                    text);
+    if (target->bytes < MIB || target->bytes > LARGEST_TARGET)
+        return fail(error, "no GPU has %s of memory; write a size as 24GiB", SIZE(target->bytes));
     return true;
 }

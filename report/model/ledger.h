@@ -21,3 +21,11 @@ static inline void ledger_apply(struct ledger *ledger, const struct event *event
     else if (event->kind == EVENT_TOTALS)
         *ledger = (struct ledger){.allocated = event->address, .reserved = event->bytes};
 }
+
+/* What an event adds to a sum of live bytes. A free wraps round to a subtraction. */
+static inline uint64_t live_change(const struct event *event)
+{
+    return event->kind == EVENT_ALLOC  ? event->bytes
+           : event->kind == EVENT_FREE ? -event->bytes
+                                       : 0;
+}

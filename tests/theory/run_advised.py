@@ -1,9 +1,11 @@
-"""Trains a model as it is, or with one of the changes that the report advises.
+"""Trains a model as it is, or with changes that the report advises or plans, made as it words them.
 
-The arguments are a model, an optimizer, a batch size and a JSON list of runs, each of which is an
-entry of the report's `advice`, or {} for no change. Prints the peak of each run's last step.
+The arguments are a model, an optimizer, a batch size and a JSON list of runs. A run has `changes`,
+as the report lists them, and may have the `memory` of a smaller GPU to keep within. Prints each
+run's peak, or null where it ran out of memory.
 """
 
+import functools
 import gc
 import json
 import re
@@ -16,9 +18,9 @@ from torch.utils.checkpoint import checkpoint, checkpoint_sequential
 
 OPTIMIZERS = {
     "adam": torch.optim.AdamW,
-    "momentum": lambda weights: torch.optim.SGD(weights, lr=0.1, momentum=0.9),
+    "momentum": functools.partial(torch.optim.SGD, lr=0.1, momentum=0.9),
     "adafactor": torch.optim.Adafactor,
-    "sgd": lambda weights: torch.optim.SGD(weights, lr=0.1),
+    "sgd": functools.partial(torch.optim.SGD, lr=0.1),
 }
 
 
@@ -53,14 +55,44 @@ def resnet(depth):
     return getattr(torchvision.models, f"resnet{depth}")(), (3, 128, 128)
 
 
-def language_model(family, attention):
+def vit():
+    import torchvision
+
+    return torchvision.models.VisionTransformer(128, 8, 6, 6, 384, 1536), (3, 128, 128)
+
+
+def language_model(family, attention, dtype=torch.float32, **sizes):
     import transformers
 
-    sizes = {"n_embd": 512} if family == "gpt2" else {"hidden_size": 512, "intermediate_size": 1408}
-    config = transformers.AutoConfig.for_model(**config_of(family, **sizes))
-    return transformers.AutoModelForCausalLM.from_config(
-        config, attn_implementation=attention
-    ), None
+    usual = {"n_embd": 512} if family == "gpt2" else {"hidden_size": 512, "intermediate_size": 1408}
+    config = transformers.AutoConfig.for_model(**config_of(family, **{**usual, **sizes}))
+    model = transformers.AutoModelForCausalLM.from_config(
+        config, attn_implementation=attention, dtype=dtype
+    )
+    return model, "tokens"
+
+
+def adapted(model, shape, targets):
+    import peft
+
+    return peft.inject_adapter_in_model(peft.LoraConfig(target_modules=targets), model), shape
+
+
+def lora_llama(dtype):
+    sizes = {"hidden_size": 2048, "intermediate_size": 5632, "num_attention_heads": 16}
+    return adapted(*language_model("llama", "sdpa", dtype, **sizes), ["q_proj", "v_proj"])
+
+
+def unet():
+    import diffusers
+
+    model = diffusers.UNet2DConditionModel(
+        block_out_channels=(64, 128),
+        down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        cross_attention_dim=64,
+    )
+    return model, "latents"
 
 
 MODELS = {
@@ -69,64 +101,132 @@ MODELS = {
     "encoder": encoder,
     "resnet18": lambda: resnet(18),
     "resnet50": lambda: resnet(50),
+    "vit": vit,
     "gpt2": lambda: language_model("gpt2", "eager"),
+    "gpt2_wide_vocabulary": lambda: language_model("gpt2", "sdpa", vocab_size=50257),
     "llama": lambda: language_model("llama", "sdpa"),
+    "llama_bf16": lambda: language_model(
+        "llama", "sdpa", torch.bfloat16, vocab_size=32000, num_hidden_layers=8, hidden_size=1024
+    ),
     "qwen3": lambda: language_model("qwen3", "eager"),
+    "lora_llama": lambda: lora_llama(torch.float32),
+    "lora_llama_bf16": lambda: lora_llama(torch.bfloat16),
+    "unet": unet,
+    "lora_unet": lambda: adapted(*unet(), ["to_q", "to_k", "to_v", "to_out.0"]),
 }
 
 
-def named_modules(model, advice):
-    """The modules that the advice names; for "each layer", all that have weights of their own."""
-    name = re.search(r"each (\w+)", advice["change"]).group(1)
+def named_modules(model, change):
+    """The modules that a change names; for "each layer", all that have weights of their own."""
+    name = re.search(r"(?:each |layers \()(\w+)", change["change"]).group(1)
     if name == "layer":
         return [module for module in model.modules() if list(module.parameters(recurse=False))]
     return [module for module in model.modules() if type(module).__name__ == name]
 
 
-def checkpointed(model, advice):
-    if "enable" in advice["change"]:
-        model.gradient_checkpointing_enable()
-        return model
-    if parts := re.search(r"(\d+) equal parts", advice["change"]):
-        return lambda x: checkpoint_sequential(model, int(parts.group(1)), x, use_reentrant=False)
-    for module in named_modules(model, advice):
-        module.forward = lambda *args, inner=module.forward, **options: checkpoint(
-            inner, *args, use_reentrant=False, **options
-        )
-    return model
+def checkpoint_layers(model, change):
+    words, layers = change["change"], change["layers"]
+    if call := re.match(r"model\.(\w+)\(\)", words):
+        getattr(model, call.group(1))()
+        for module in named_modules(model, change)[layers:] if "first" in words else []:
+            module.gradient_checkpointing = False
+    elif "equal parts" in words:
+        parts = list(model)
+        model.forward = lambda x: checkpoint_sequential(parts, layers, x, use_reentrant=False)
+    else:
+        for module in named_modules(model, change)[:layers]:
+            module.forward = functools.partial(checkpoint, module.forward, use_reentrant=False)
 
 
-def sharded(model, advice):
+def halve_frozen(model, change):
+    for weight in model.parameters():
+        if not weight.requires_grad:
+            weight.data = weight.data.bfloat16()
+
+
+def quantize_frozen(model, change):
+    from bitsandbytes.nn import Linear4bit
+
+    for parent in list(model.modules()):
+        for name, old in list(parent.named_children()):
+            if type(old) is nn.Linear and not old.weight.requires_grad and name != "lm_head":
+                new = Linear4bit(old.in_features, old.out_features, False, torch.bfloat16)
+                setattr(parent, name, new.cuda())
+
+
+def shard(model, change):
     from torch.distributed.fsdp import fully_shard
 
     torch.distributed.init_process_group("nccl")
-    for module in [*named_modules(model, advice), model]:
+    for module in [*named_modules(model, change), model]:
         fully_shard(module)
-    return model
 
 
-def loss_of(forward, shape, batch):
-    if shape is None:
-        tokens = torch.zeros(batch, 256, dtype=torch.long, device="cuda")
-        return forward(input_ids=tokens, labels=tokens).loss
-    labels = torch.zeros(batch, dtype=torch.long, device="cuda")
-    return nn.functional.cross_entropy(forward(torch.zeros(batch, *shape, device="cuda")), labels)
+def slice_loss(model, change):
+    def part(hidden, labels):
+        return nn.functional.cross_entropy(model.lm_head(hidden).float(), labels, reduction="sum")
+
+    def forward(input_ids, labels):
+        hidden = model.base_model(input_ids).last_hidden_state.flatten(0, 1)
+        slices = zip(hidden.chunk(change["parts"]), labels.flatten().chunk(change["parts"]))
+        total = sum(checkpoint(part, *each, use_reentrant=False) for each in slices)
+        return {"loss": total / labels.numel()}
+
+    model.forward = forward
 
 
-def peak_of(name, optimizer_name, batch, advice):
-    kind = advice.get("kind")
+CHANGES_TO_THE_MODEL = {
+    "frozen_16bit": halve_frozen,
+    "frozen_4bit": quantize_frozen,
+    "chunked_loss": slice_loss,
+    "checkpointing": checkpoint_layers,
+    "sharding": shard,
+}
+
+
+def loss_of(model, shape, batch):
+    zeros = functools.partial(torch.zeros, batch, device="cuda")
+    if shape == "tokens":
+        tokens = zeros(256, dtype=torch.long)
+        return model(input_ids=tokens, labels=tokens)["loss"]
+    if shape == "latents":
+        return model(zeros(4, 32, 32), 1, zeros(77, 64)).sample.mean()
+    return nn.functional.cross_entropy(model(zeros(*shape)), zeros(dtype=torch.long))
+
+
+def optimizer_of(model, name, changes):
+    if "lighter_optimizer" in changes:
+        name = "adafactor" if "Adafactor" in changes["lighter_optimizer"]["change"] else "sgd"
+    options = {"fused": True} if "fused_optimizer" in changes else {}
+    return OPTIMIZERS[name]([each for each in model.parameters() if each.requires_grad], **options)
+
+
+def keep_within(memory):
+    """Gives the allocator what a GPU of that size would leave it."""
+    free, total = torch.cuda.mem_get_info()
+    outside = total - free - torch.cuda.memory_reserved()
+    torch.cuda.set_per_process_memory_fraction((memory - outside) / total if memory else 1.0)
+
+
+def peak_of(name, optimizer_name, batch, changes, memory):
+    keep_within(None)
+    expandable = "expandable_segments" in changes
+    torch.cuda.memory._set_allocator_settings(f"expandable_segments:{expandable}")
     with torch.device("cuda"):
         model, shape = MODELS[name]()
-    change = {"checkpointing": checkpointed, "sharding": sharded}.get(kind)
-    forward = change(model, advice) if change else model
-    if kind == "lighter_optimizer":
-        optimizer_name = "adafactor" if "Adafactor" in advice["change"] else "sgd"
-    optimizer = OPTIMIZERS[optimizer_name](model.parameters())
+    for kind, make in CHANGES_TO_THE_MODEL.items():
+        if kind in changes:
+            make(model, changes[kind])
+    gc.collect()
+    optimizer = optimizer_of(model, optimizer_name, changes)
+    parts = changes.get("accumulation", {"parts": 1})["parts"]
+    is_mixed = "mixed_precision" in changes or "frozen_16bit" in changes
     for _ in range(2):
+        keep_within(memory)
         torch.cuda.reset_peak_memory_stats()
-        for part in [batch // 2] * 2 if kind == "accumulation" else [batch]:
-            with torch.autocast("cuda", torch.bfloat16, enabled=kind == "mixed_precision"):
-                loss = loss_of(forward, shape, part)
+        for _ in range(parts):
+            with torch.autocast("cuda", torch.bfloat16, enabled=is_mixed):
+                loss = loss_of(model, shape, -(-batch // parts))
             loss.backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -136,11 +236,17 @@ def peak_of(name, optimizer_name, batch, advice):
 def main():
     name, optimizer, batch, runs = sys.argv[1:]
     gc.freeze()
-    peaks = {}
-    # A sharded model is never freed, so it runs last.
-    for advice in sorted(json.loads(runs), key=lambda advice: advice.get("kind") == "sharding"):
-        peaks[advice.get("kind", "none")] = peak_of(name, optimizer, int(batch), advice)
+    peaks = []
+    for run in json.loads(runs):
+        changes = {change["kind"]: change for change in run.get("changes", [])}
+        try:
+            peaks.append(peak_of(name, optimizer, int(batch), changes, run.get("memory")))
+        except torch.OutOfMemoryError:
+            if not run.get("memory"):
+                raise
+            peaks.append(None)
         gc.collect()
+        torch._C._cuda_clearCublasWorkspaces()
         torch.cuda.empty_cache()
     print(json.dumps(peaks))
 

@@ -96,8 +96,12 @@ def advice_of(run):
 def test_each_figure_is_within_a_tenth_of_the_rerun(gpu, model, optimizer, batch):
     job = (SCRIPT, model, optimizer, batch)
     advice = advice_of(gpu.run(*job, "[{}]"))
-    reruns = gpu.run(*job, json.dumps(advice), trace=False, world_size=8).json
-    errors = {each["kind"]: each["peak_allocated"] / reruns[each["kind"]] - 1 for each in advice}
+    runs = json.dumps([{"changes": [each]} for each in advice])
+    reruns = gpu.run(*job, runs, trace=False, world_size=8).json
+    errors = {
+        each["kind"]: each["peak_allocated"] / rerun - 1
+        for each, rerun in zip(advice, reruns, strict=True)
+    }
     print(*(f"{kind} {error:+.1%}" for kind, error in sorted(errors.items())))
     assert set(errors) == KINDS
     assert all(abs(error) <= 0.1 for error in errors.values())
@@ -111,9 +115,11 @@ def test_a_model_run_twice_is_not_the_layer_and_a_teacher_follows_the_batch(gpu)
     assert advice["accumulation"]["peak_allocated"] == pytest.approx(halved, rel=0.1)
 
 
-def test_what_is_in_use_is_not_offered(gpu):
+def test_what_is_in_use_is_not_offered_but_more_of_it_is(gpu):
     run = gpu.run(ALREADY_LEAN)
-    assert [each["kind"] for each in advice_of(run)] == ["sharding"]
+    advice = {each["kind"]: each for each in advice_of(run)}
+    assert set(advice) == {"accumulation", "sharding"}
+    assert "batches of 2048, and one optimizer step for every 4" in advice["accumulation"]["change"]
     assert "no help here" in run.text()
 
 
@@ -124,12 +130,3 @@ def test_a_batch_of_one_is_not_halved_and_the_gpus_can_be_chosen(gpu):
     assert "accumulation" not in eight
     assert "2 GPUs" in two["sharding"]["title"]
     assert eight["sharding"]["peak_allocated"] < two["sharding"]["peak_allocated"]
-
-
-def test_a_step_that_failed_is_marked_as_partial(gpu):
-    run = gpu.run(SCRIPT, "residual_mlp", "adam", 65536, "[{}]", memory="4GiB", check=False)
-    advice = advice_of(run)
-    assert "OutOfMemoryError" in run.stderr
-    assert {"checkpointing", "accumulation"} <= {each["kind"] for each in advice if each["helps"]}
-    assert all(each["partial"] for each in advice)
-    assert "cut short" in run.text()

@@ -1,146 +1,208 @@
 #include "report/analysis/advice/advice.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "report/analysis/advice/changes.h"
-#include "report/analysis/core/cures.h"
-#include "report/analysis/formula/state.h"
+#include "report/analysis/advice/traced_job.h"
+#include "report/analysis/cache/cache.h"
 
-#define DEFAULT_GPUS 8  /* one node */
 #define LEAST_SAVING 50 /* one part in this many of the peak */
 
-struct adviser {
-    struct device_report *device;
-    struct plan plan;
-    struct advice_report *report;
+/* A fused optimizer, a sliced loss and the allocator's settings have findings of their own. */
+static const enum change advised[] = {
+    CHANGE_ACCUMULATION, CHANGE_CHECKPOINTING,     CHANGE_MIXED_PRECISION, CHANGE_FROZEN_16BIT,
+    CHANGE_FROZEN_4BIT,  CHANGE_LIGHTER_OPTIMIZER, CHANGE_SHARDING,
 };
 
-/* Takes the plan's peak, and ownership of the two texts. */
-static void offer(struct adviser *adviser, const char *kind, char *title, char *change,
-                  const char *cost)
-{
-    uint64_t peak = plan_peak(&adviser->plan), now = adviser->report->peak;
-    *ARRAY_PUSH(&adviser->report->remedies) = (struct remedy){kind,
-                                                              peak,
-                                                              peak < now - now / LEAST_SAVING,
-                                                              own(adviser->device, title),
-                                                              own(adviser->device, change),
-                                                              cost};
-}
+struct adviser {
+    struct advice_report report;
+    struct plan plan;
+    uint64_t beside_state; /* allocated, less weights and the optimizer's state */
+    struct elsewhere elsewhere;
+};
 
-static char *worded(const struct adviser *adviser, enum cure cure, const char *detail)
+static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
 {
-    return cure_words(cure, adviser->device->model.evidence, detail);
-}
-
-static void offer_mixed_precision(struct adviser *adviser)
-{
-    if (adviser->plan.traits->job.precision != PRECISION_FP32 ||
-        adviser->device->model.evidence & SEEN_AUTOCAST)
-        return;
-    int major = adviser->device->info->compute_major;
-    plan_mixed_precision(&adviser->plan);
-    /* bfloat16 came with Ampere. */
-    char *change = worded(adviser, major && major < 8 ? CURE_FP16 : CURE_BF16, NULL);
-    offer(adviser, "mixed_precision", xstrdup("mixed precision"), change,
-          "Usually faster. Products round to 16 bits, so results change slightly.");
-}
-
-static void offer_checkpointing(struct adviser *adviser)
-{
-    if (adviser->plan.traits->job.checkpointing)
-        return;
-    size_t units = plan_checkpointing(&adviser->plan);
-    const char *layer = adviser->plan.layers->class_name;
-    if (units < 2) {
-        plan_peak(&adviser->plan);
-        return;
+    (void)first_index;
+    struct adviser *adviser = state;
+    struct elsewhere *most = &adviser->elsewhere;
+    for (const struct event *event = events; event < events + count; event++) {
+        if (event->bucket == BUCKET_PARAMETER || event->bucket == BUCKET_OPTIMIZER)
+            continue;
+        adviser->beside_state += live_change(event);
+        if (event->kind == EVENT_ALLOC && event->phase == PHASE_LOAD)
+            most->loading = MAX(most->loading, adviser->beside_state);
+        if (event->kind == EVENT_ALLOC && event->phase == PHASE_INFERENCE)
+            most->evaluating = MAX(most->evaluating, adviser->beside_state);
     }
-    char *change = worded(adviser, CURE_CHECKPOINTING, NULL);
-    if (!change && layer)
-        change = xasprintf("call each %s through torch.utils.checkpoint.checkpoint", layer);
-    else if (!change)
-        change = xasprintf("torch.utils.checkpoint on %zu equal parts of the forward pass", units);
-    offer(adviser, "checkpointing", xstrdup("gradient checkpointing"), change,
-          "A step takes roughly 20% longer, as the forward pass runs twice.");
 }
 
-static void offer_accumulation(struct adviser *adviser)
+static uint64_t usual_amount(const struct traced_job *job, enum change change)
 {
-    const struct job *job = &adviser->plan.traits->job;
-    if (job->batch < 2 || (job->accumulation && adviser->plan.passes.count > 1))
-        return;
-    uint64_t half = (job->batch + 1) / 2;
-    plan_accumulation(&adviser->plan, (double)half / (double)job->batch);
-    AUTO_FREE char *batch = xasprintf("%" PRIu64, half);
-    offer(adviser, "accumulation", xstrdup("half the batch, accumulated"),
-          worded(adviser, CURE_ACCUMULATION, batch),
-          "Slower, and batch norm or a contrastive loss sees half the samples.");
+    const struct subject *subject = &job->subject;
+    const struct job *request = job->device->request->theory;
+    if (change == CHANGE_SHARDING && subject->gpus > 1 && !(request && request->gpus > 1))
+        return subject->gpus;
+    if (change == CHANGE_ACCUMULATION)
+        return 2;
+    if (job->withheld[change] && change != CHANGE_CHECKPOINTING)
+        return change == CHANGE_SHARDING ? GPUS_OF_A_NODE : 1;
+    return subject->most.of[change] ?: job->baseline.layers;
 }
 
-static void offer_optimizer(struct adviser *adviser)
+static uint64_t peak_with(const struct traced_job *job, enum change change)
 {
-    const struct traits *traits = adviser->plan.traits;
-    enum optimizer optimizer = traits->job.optimizer;
-    if (!optimizer_state_count(optimizer) || optimizer == OPTIMIZER_ADAM8BIT ||
-        !traits->state_bytes)
-        return;
-    if (optimizer == OPTIMIZER_MOMENTUM) {
-        plan_optimizer(&adviser->plan, OPTIMIZER_SGD);
-        offer(adviser, "lighter_optimizer", xstrdup("SGD without momentum"),
-              xstrdup("torch.optim.SGD(..., momentum=0)"),
-              "Converges more slowly, and needs its learning rate tuned again.");
-        return;
+    const struct subject *subject = &job->subject;
+    struct changes changes = changes_with((struct changes){0}, change, usual_amount(job, change));
+    changes = subject_complete(subject, changes);
+    return subject->weigh(subject->context, &changes, 0).allocated;
+}
+
+static bool can_advise(const struct device_report *device)
+{
+    return device->info->framework->has_advice && device->theory->traits.trains &&
+           device->theory->sample.forward_start;
+}
+
+uint64_t advice_peak_with(const struct device_report *device, enum change change)
+{
+    if (!can_advise(device))
+        return 0;
+    struct traced_job job;
+    traced_job_init(&job, device);
+    uint64_t peak = job.subject.most.of[change] ? peak_with(&job, change) : 0;
+    traced_job_deinit(&job);
+    return peak;
+}
+
+static uint64_t peak_of(const struct sample *sample)
+{
+    AUTO_FREE uint64_t *change = xcalloc((size_t)sample->end + 1, sizeof *change);
+    ARRAY_FOREACH (block, &sample->blocks) {
+        change[MIN(block->born, sample->end)] += block->bytes;
+        if (block->dies <= sample->end)
+            change[block->dies] -= block->bytes;
     }
-    plan_optimizer(&adviser->plan, OPTIMIZER_ADAFACTOR);
-    offer(adviser, "lighter_optimizer", xstrdup("Adafactor as the optimizer"),
-          worded(adviser, CURE_ADAFACTOR, NULL),
-          "May converge more slowly, and needs its learning rate tuned again.");
+    uint64_t live = 0, peak = 0;
+    for (uint32_t time = 0; time <= sample->end; time++) {
+        live += change[time];
+        peak = MAX(peak, live);
+    }
+    return peak;
 }
 
-static void offer_sharding(struct adviser *adviser)
+COMPARATOR(by_peak, struct remedy, COMPARE(a->peak, b->peak) ?: COMPARE(a->change, b->change))
+
+static void advise(struct advice_report *report, const struct traced_job *job)
 {
-    const struct device_report *device = adviser->device;
-    const struct job *request = device->request->theory;
-    if (device->model.evidence & (SEEN_FSDP | SEEN_DEEPSPEED) ||
-        !adviser->plan.traits->parameter_bytes)
-        return;
-    uint64_t gpus = device->source->run.world_size > 1 ? (uint64_t)device->source->run.world_size
-                                                       : DEFAULT_GPUS;
-    if (request && request->gpus > 1)
-        gpus = request->gpus;
-    plan_sharding(&adviser->plan, gpus);
-
-    offer(adviser, "sharding", xasprintf("sharding over %" PRIu64 " GPUs", gpus),
-          worded(adviser, CURE_SHARDING, adviser->plan.layers->class_name ?: "layer"),
-          "Each GPU runs this batch, and gathers the weights twice a step.");
+    const struct subject *subject = &job->subject;
+    const struct sample *sample = job->baseline.sample;
+    report->step = sample->step;
+    report->peak = peak_of(sample);
+    report->partial = !sample->whole;
+    /* The model's rounding is not quite the run's, so a saving must show against both. */
+    uint64_t modelled = subject->weigh(subject->context, &(struct changes){0}, 0).allocated;
+    uint64_t now = MIN(report->peak, modelled);
+    for (size_t i = 0; i < COUNT_OF(advised); i++) {
+        enum change change = advised[i];
+        if (!subject->most.of[change] && !job->withheld[change])
+            continue;
+        struct remedy remedy = remedy_of(subject, change, usual_amount(job, change));
+        remedy.withheld = job->withheld[change];
+        if (remedy.withheld) {
+            *ARRAY_PUSH(&report->withheld) = remedy;
+            continue;
+        }
+        remedy.peak = peak_with(job, change);
+        remedy.helps = remedy.peak < now - now / LEAST_SAVING;
+        *ARRAY_PUSH(&report->remedies) = remedy;
+    }
+    ARRAY_SORT(&report->remedies, by_peak);
 }
 
-COMPARATOR(by_peak, struct remedy, COMPARE(a->peak, b->peak) ?: strcmp(a->kind, b->kind))
+static bool leaks(const struct device_report *device)
+{
+    ARRAY_FOREACH (finding, &device->findings)
+        if (!strcmp(finding->kind, "leak"))
+            return true;
+    return false;
+}
+
+static const char *why_no_plan(const struct device_report *device, struct target target)
+{
+    const struct sample *sample = &device->theory->sample;
+    if (!device->info->framework->has_advice)
+        return "plans are made for PyTorch's caching allocator";
+    if (!target.bytes)
+        return "the GPU's size is unknown";
+    if (device->cache->fatal && leaks(device))
+        return "memory grows with each step, so no change would hold until the leak is cured";
+    if (!sample->whole || (device->cache->fatal && !sample->blocks.count))
+        return "too little of a step was seen to tell what a whole one needs";
+    return NULL;
+}
+
+static void make_plan(struct adviser *adviser, struct traced_job *job, struct target target)
+{
+    const struct device_report *device = job->device;
+    struct elsewhere elsewhere = adviser->elsewhere;
+    /* Then the step holds that work itself, and it follows the batch. */
+    if (!job->baseline.traits->trains || job->baseline.sample->inference_recurs)
+        elsewhere.evaluating = 0;
+    traced_job_take_whole_run(job, elsewhere);
+    struct plan *plan = &adviser->plan;
+    plan_init(plan, &job->subject, target);
+
+    struct changes changes = {0};
+    ARRAY_FOREACH (remedy, &plan->remedies)
+        changes.of[remedy->change] = remedy->amount;
+    const struct failure *fatal = device->cache->fatal;
+    plan->is_exact = !fatal && !plan->why_not && traced_job_replays(job, &changes) &&
+                     !device->cache->what_if.why_estimated;
+    if (fatal && !plan->why_not && !plan->remedies.count && target.bytes <= fatal->device)
+        *plan = (struct plan){target, .why_not = "the step's tensors do not explain the failure"};
+    else if (leaks(device))
+        plan->caveat = "Memory grows with each step, so this holds only until the leak fills it.";
+    else if (changes.of[CHANGE_SHARDING])
+        plan->caveat =
+            "Build the model on the CPU: no GPU may hold all of it before it is sharded.";
+}
 
 static void finish(void *state, struct device_report *device)
 {
-
-    const struct theory_report *theory = device->theory;
-    struct adviser adviser = {.device = device};
-    plan_init(&adviser.plan, theory);
-    if (device->info->framework->has_advice && theory->traits.trains && adviser.plan.passes.count) {
-        ARRAY_FOREACH (block, &theory->sample.blocks)
-            plan_keep(&adviser.plan, block, 1);
-        device->advice = adviser.report = state;
-        adviser.report->step = theory->sample.step;
-        adviser.report->peak = plan_peak(&adviser.plan);
-        adviser.report->partial = !theory->sample.whole;
-        offer_mixed_precision(&adviser);
-        offer_checkpointing(&adviser);
-        offer_accumulation(&adviser);
-        offer_optimizer(&adviser);
-        offer_sharding(&adviser);
-        ARRAY_SORT(&adviser.report->remedies, by_peak);
-        own(device, adviser.report->remedies.items);
+    struct adviser *adviser = state;
+    const struct failure *fatal = device->cache->fatal;
+    struct target target = device->request->target;
+    bool plans = target.bytes || fatal;
+    if (!target.bytes && fatal)
+        target.bytes = device->info->total_bytes;
+    if (plans) {
+        adviser->plan = (struct plan){target, .why_not = why_no_plan(device, target)};
+        device->plan = &adviser->plan;
+        plans = !adviser->plan.why_not;
     }
-    plan_deinit(&adviser.plan);
+    if (!plans && !can_advise(device))
+        return;
+    struct traced_job job;
+    traced_job_init(&job, device);
+    if (can_advise(device))
+        advise(device->advice = &adviser->report, &job);
+    if (plans)
+        make_plan(adviser, &job, target);
+    traced_job_deinit(&job);
 }
 
-const struct analysis advice_analysis = {sizeof(struct advice_report), NULL, NULL, finish, NULL};
+static void release(struct device_report *device)
+{
+    if (device->plan)
+        plan_deinit(device->plan);
+    if (!device->advice)
+        return;
+    ARRAY_FOREACH (remedy, &device->advice->remedies)
+        remedy_deinit(remedy);
+    ARRAY_FOREACH (remedy, &device->advice->withheld)
+        remedy_deinit(remedy);
+    ARRAY_FREE(&device->advice->remedies);
+    ARRAY_FREE(&device->advice->withheld);
+}
+
+const struct analysis advice_analysis = {sizeof(struct adviser), NULL, consume, finish, release};

@@ -1,23 +1,21 @@
-/* Changes to the training script that it does not use yet, each with the peak that it should give.
- */
+/* Changes to the training script that it has not made yet, each with the peak that it should give.
+ * It also makes the device's plan, for a target or for a run that died. */
 #pragma once
 
+#include "report/analysis/advice/plan.h"
 #include "report/analysis/core/analysis.h"
-
-struct remedy {
-    const char *kind; /* a name that scripts rely on, such as "checkpointing" */
-    uint64_t peak;    /* of allocated memory, estimated */
-    bool helps;       /* it lowers the peak by enough to be worth the change */
-    char *title, *change;
-    const char *cost;
-};
 
 struct advice_report {
     uint32_t step;
-    uint64_t peak; /* of that step, as traced */
+    uint64_t peak; /* of that step */
     bool partial;  /* the step was cut short, so all figures are of its first part */
     ARRAY(struct remedy) remedies; /* the lowest peak first */
+    ARRAY(struct remedy) withheld; /* those that have no estimate */
 };
 
-/* Runs after the theory, on its sample of one step. */
+/* Runs after the theory, on its sample of one step, and after the findings. */
 extern const struct analysis advice_analysis;
+
+/* The sampled step's peak with one change as advice would offer it. 0 where it would not, or would
+ * give no estimate. A finding may ask. */
+uint64_t advice_peak_with(const struct device_report *device, enum change change);

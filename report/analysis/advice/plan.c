@@ -1,73 +1,48 @@
 #include "report/analysis/advice/plan.h"
 
-#include <math.h>
+#include "report/analysis/advice/search.h"
 
-static void find_passes(struct plan *plan)
+static void list_remedies(struct plan *plan, const struct subject *subject,
+                          const struct changes *changes)
 {
-    const struct sample *sample = plan->sample;
-    struct training_pass *pass = NULL;
-    for (size_t i = 0; i < sample->blocks.count; i++) {
-        const struct sample_block *block = &sample->blocks.items[i];
-        if (block->phase == PHASE_FORWARD && (!pass || pass->backward_end > pass->forward_end)) {
-            pass = ARRAY_PUSH(&plan->passes);
-            *pass = (struct training_pass){.first = i, .start = block->born};
-        }
-        if (!pass || (block->phase != PHASE_FORWARD && block->phase != PHASE_BACKWARD))
+    struct changes so_far = {0};
+    for (int change = 0; change < CHANGE_COUNT; change++) {
+        if (!changes->of[change])
             continue;
-        pass->end = i + 1;
-        pass->backward_end = block->born + 1;
-        if (block->phase == PHASE_FORWARD)
-            pass->forward_end = block->born + 1;
+        so_far.of[change] = changes->of[change];
+        struct remedy *remedy = ARRAY_PUSH(&plan->remedies);
+        *remedy = remedy_of(subject, change, changes->of[change]);
+        remedy->peak = subject->weigh(subject->context, &so_far, 0).allocated;
     }
 }
 
-void plan_init(struct plan *plan, const struct theory_report *theory)
+void plan_init(struct plan *plan, const struct subject *subject, struct target target)
 {
-    *plan = (struct plan){
-        .sample = &theory->sample,
-        .traits = &theory->traits,
-        .layers = &theory->layers,
-        .change = xcalloc((size_t)theory->sample.end + 1, sizeof *plan->change),
-    };
-    find_passes(plan);
+    *plan = (struct plan){.target = target};
+    struct changes changes = {0};
+    plan->peak_before = subject->weigh(subject->context, &changes, 0).allocated;
+    plan->fits = search_changes(subject, target.bytes, &changes);
+    if (!plan->fits) {
+        uint64_t least = search_least_memory(subject);
+        if (!least || !search_changes(subject, least, &changes)) {
+            *plan = (struct plan){target, .why_not = "the job fits on no GPU of any size"};
+            return;
+        }
+        /* A fuller GPU flushes its cache sooner, which now and then lets more fit. */
+        plan->fits = least <= target.bytes;
+        plan->smallest_memory = plan->fits ? 0 : least;
+        plan->smallest_gpu = plan->fits ? NULL : gpu_profile_with(least);
+        target.bytes = least;
+    }
+    plan->demand = subject->weigh(subject->context, &changes, target.bytes);
+    list_remedies(plan, subject, &changes);
+    if (plan->remedies.count)
+        plan->demand.allocated = plan->remedies.items[plan->remedies.count - 1].peak;
 }
 
 void plan_deinit(struct plan *plan)
 {
-    ARRAY_FREE(&plan->passes);
-    free(plan->change);
-}
-
-void plan_add(struct plan *plan, double bytes, uint32_t born, uint32_t dies)
-{
-    if (born >= dies || born > plan->sample->end)
-        return;
-    plan->change[born] += bytes;
-    if (dies <= plan->sample->end)
-        plan->change[dies] -= bytes;
-}
-
-uint64_t plan_peak(struct plan *plan)
-{
-    double live = 0, peak = 0;
-    for (uint32_t time = 0; time <= plan->sample->end; time++) {
-        live += plan->change[time];
-        plan->change[time] = 0;
-        peak = fmax(peak, live);
-    }
-    return estimate_bytes(peak);
-}
-
-bool plan_block_follows_batch(const struct plan *plan, const struct sample_block *block)
-{
-    const struct sample *sample = plan->sample;
-    bool is_result = block->bucket == BUCKET_ACTIVATION || block->bucket == BUCKET_OUTPUT;
-    if (!block
-             ->born) /* what earlier steps left behind for good is a leak, and no change cures it */
-        return is_result && block->dies < sample->last_allocation;
-    if (block->phase == PHASE_INFERENCE)
-        return is_result && sample->inference_recurs;
-    bool in_pass = block->phase == PHASE_FORWARD || block->phase == PHASE_BACKWARD;
-    return is_result || (block->bucket == BUCKET_TEMPORARY && in_pass &&
-                         !traits_weight_like(plan->traits, block_shape(sample, block)));
+    ARRAY_FOREACH (remedy, &plan->remedies)
+        remedy_deinit(remedy);
+    ARRAY_FREE(&plan->remedies);
 }

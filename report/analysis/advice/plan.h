@@ -1,36 +1,26 @@
-/* A step as it would be after a change: the traced step's blocks with other sizes and lifetimes,
- * and those that the change adds. Times are the sample's. */
+/* The changes with which a job fits on a GPU. */
 #pragma once
 
-#include "report/analysis/theory/theory.h"
-
-/* A forward pass and its backward: the blocks from `first` to before `end`, and their times. */
-struct training_pass {
-    size_t first, end;
-    uint32_t start, forward_end, backward_end;
-};
+#include "report/analysis/advice/remedy.h"
+#include "report/base/gpus.h"
+#include "report/base/memory.h"
 
 struct plan {
-    const struct sample *sample;
-    const struct traits *traits;
-    const struct layers *layers;
-    ARRAY(struct training_pass) passes;
-    double *change; /* of the live bytes, by time */
+    struct target target;
+    const char *why_not; /* completes "No plan: ...", and leaves the rest zeros; or NULL */
+    bool fits;
+    /* Where nothing fits: the least memory that would do, which the rest is then for, and the
+     * smallest known GPU that has it, or NULL. */
+    uint64_t smallest_memory;
+    const struct gpu_profile *smallest_gpu;
+
+    uint64_t peak_before;
+    struct demand demand;
+    /* The cheapest first. Each one's peak is with those before it. */
+    ARRAY(struct remedy) remedies;
+    bool is_exact;      /* it rests on a replay of the run itself */
+    const char *caveat; /* a sentence, or NULL */
 };
 
-void plan_init(struct plan *plan, const struct theory_report *theory);
+void plan_init(struct plan *plan, const struct subject *subject, struct target target);
 void plan_deinit(struct plan *plan);
-
-/* Live from `born` until `dies`. */
-void plan_add(struct plan *plan, double bytes, uint32_t born, uint32_t dies);
-
-static inline void plan_keep(struct plan *plan, const struct sample_block *block, double factor)
-{
-    plan_add(plan, factor * (double)block->bytes, block->born, block->dies);
-}
-
-/* The most that is live at once. Empties the plan for the next change. */
-uint64_t plan_peak(struct plan *plan);
-
-/* Made by a forward or backward pass from the batch, and not from the weights. */
-bool plan_block_follows_batch(const struct plan *plan, const struct sample_block *block);

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "report/analysis/advice/changes.h"
+#include "report/analysis/advice/variant.h"
 
 enum policy {
     POLICY_FOLLOWS,      /* runs in its input's precision */
@@ -48,7 +48,8 @@ static enum policy policy_by_name(const char *operator_name)
 #define RECENT_SIZES 64
 
 struct caster {
-    struct plan *plan;
+    struct variant *variant;
+    const struct sample *sample;
     uint8_t *policies; /* by stack, plus one */
     /* Whether the latest tensor of each size would be in 16 bits: an elementwise operator's input
      * is taken to be that one. */
@@ -66,7 +67,7 @@ static enum policy policy_of(struct caster *caster, uint32_t stack)
 {
     if (!caster->policies[stack])
         caster->policies[stack] =
-            1 + policy_by_name(origin_of(caster->plan->sample->origins, stack)->operator_name);
+            1 + policy_by_name(origin_of(caster->sample->origins, stack)->operator_name);
     return caster->policies[stack] - 1;
 }
 
@@ -100,7 +101,10 @@ static void follow_inputs(struct caster *caster, const struct sample_block *bloc
         else
             copied = caster->fp32_input;
         if (copied)
-            plan_add(caster->plan, (double)copied->bytes / 2, block->born, copied->dies);
+            variant_add(caster->variant,
+                        (struct piece){(double)block_request(caster->sample, copied) / 2,
+                                       block->born - 0.25, copied->dies, copied, BUCKET_ACTIVATION,
+                                       block->phase, MARK_OF_BATCH});
         caster->next_input = NULL;
     }
     bool keeps_result = maker == POLICY_KEEPS_RESULT || maker == POLICY_FP32_KEEPS_RESULT;
@@ -113,7 +117,7 @@ static void follow_inputs(struct caster *caster, const struct sample_block *bloc
 
 static void cast_block(struct caster *caster, const struct sample_block *block)
 {
-    const struct sample *sample = caster->plan->sample;
+    const struct sample *sample = caster->sample;
     enum policy maker = policy_of(caster, block->stack);
     bool in_forward =
         block->phase == PHASE_FORWARD || block_origin(sample, block)->evidence & SEEN_RECOMPUTE;
@@ -123,75 +127,124 @@ static void cast_block(struct caster *caster, const struct sample_block *block)
         *half = false;
     else if (maker >= POLICY_LINEAR)
         *half = true;
-    plan_keep(caster->plan, block, *half || saver >= POLICY_LINEAR ? 0.5 : 1);
+    if (*half || saver >= POLICY_LINEAR)
+        caster->variant->pieces.items[block - sample->blocks.items].bytes /= 2;
     if (in_forward)
         follow_inputs(caster, block, maker, saver, *half);
 }
 
-/* A matrix's copy lasts from the forward pass until backward has made its gradient; that of a
- * frozen one, to the end. A table that is only looked up is not copied. */
-static void add_weight_casts(struct caster *caster, const struct training_pass *pass)
+static void add_cast(struct variant *variant, const struct sample_block *like, double born,
+                     double dies)
 {
-    struct plan *plan = caster->plan;
-    const weight_groups *weights = &plan->traits->weights;
-    AUTO_FREE uint64_t *released = xcalloc(weights->count + 1, sizeof *released);
-    AUTO_FREE bool *looked_up = xcalloc(weights->count + 1, sizeof *looked_up);
+    const struct baseline *baseline = variant->baseline;
+    variant_add(variant, (struct piece){(double)block_request(baseline->sample, like) / 2, born,
+                                        dies, like, BUCKET_WEIGHT_CAST, PHASE_FORWARD,
+                                        marks_of(baseline, like) & MARK_FROZEN});
+}
+
+/* A trained matrix's copy lasts from its layer's forward until backward has made its gradient,
+ * which comes in 16 bits first. */
+static void add_trained_casts(struct caster *caster, const struct training_pass *pass)
+{
+    struct variant *variant = caster->variant;
+    const weight_groups *trained = &variant->baseline->traits->trained;
+    AUTO_FREE uint64_t *released = xcalloc(trained->count + 1, sizeof *released);
     for (size_t i = pass->first; i < pass->end; i++) {
-        const struct sample_block *block = &plan->sample->blocks.items[i];
-        const struct shape *shape = block_shape(plan->sample, block);
-        if (block->phase != PHASE_BACKWARD || shape->rank < 2)
+        const struct sample_block *block = &caster->sample->blocks.items[i];
+        const struct shape *shape = block_shape(caster->sample, block);
+        if (block->phase != PHASE_BACKWARD || shape->rank < 2 ||
+            marks_of(variant->baseline, block) & MARK_OF_BATCH ||
+            policy_of(caster, block->stack) < POLICY_LINEAR)
             continue;
-        for (size_t group = 0; group < weights->count; group++) {
-            if (!shape_is_like(shape, weights->items[group].shape) ||
-                released[group] == weights->items[group].count)
-                continue;
-            looked_up[group] |=
-                strstr(block_origin(plan->sample, block)->operator_name, "Embedding") != NULL;
-            if (policy_of(caster, block->stack) < POLICY_LINEAR)
-                continue;
-            released[group]++;
-            plan_add(plan, (double)shape->requested / 2, pass->start, block->born);
-            break;
-        }
+        size_t group = 0;
+        while (group < trained->count && (!shape_is_like(shape, trained->items[group].shape) ||
+                                          released[group] == trained->items[group].count))
+            group++;
+        if (group == trained->count)
+            continue;
+        released[group]++;
+        const unit_list *units = &variant->baseline->units;
+        const struct unit_run *unit = unit_in_backward(units, block->born);
+        bool is_head =
+            units->count && !unit && 2 * block->born < pass->forward_end + pass->backward_end;
+        double born = unit ? unit->forward_start : is_head ? pass->forward_end - 1 : pass->start;
+        add_cast(variant, block, born + 0.25, block->born - 0.1);
+        variant_add(variant,
+                    (struct piece){(double)shape->requested / 2, block->born - 0.2,
+                                   block->born + 0.2, block, BUCKET_TEMPORARY, PHASE_BACKWARD, 0});
     }
-    for (size_t group = 0; group < weights->count; group++) {
-        const struct shape *shape = weights->items[group].shape;
-        if (shape->rank >= 2 && shape->dtype == DTYPE_FP32 && !looked_up[group])
-            plan_add(plan,
-                     (double)((weights->items[group].count - released[group]) * shape->requested) /
-                         2,
-                     pass->start, pass->backward_end);
+}
+
+/* Frozen matrices of one shape are dealt out to the layers in turn. A table that is only looked up
+ * is not copied. */
+static void add_frozen_casts(struct variant *variant, const struct training_pass *pass)
+{
+    const struct baseline *baseline = variant->baseline;
+    const struct sample *sample = baseline->sample;
+    const struct unit_run *first = baseline->units.items;
+    size_t units = 0, skipped = 0;
+    ARRAY_FOREACH (unit, &baseline->units) {
+        skipped += unit->pass < pass;
+        units += unit->pass == pass;
+    }
+    AUTO_FREE uint32_t *dealt = xcalloc(sample->catalog->shapes.count, sizeof *dealt);
+    bool has_head = false;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        unsigned marks = marks_of(baseline, block);
+        const struct shape *shape = block_shape(sample, block), *logits = baseline->logits;
+        if (!(marks & MARK_FROZEN) || shape->dtype != DTYPE_FP32)
+            continue;
+        if (marks & MARK_TABLE) {
+            if (logits && !has_head && shape->dims[0] == logits->dims[logits->rank - 1]) {
+                add_cast(variant, block, pass->forward_end - 0.75, pass->forward_end + 8);
+                has_head = true;
+            }
+            continue;
+        }
+        const struct unit_run *unit =
+            units ? &first[skipped + dealt[block->shape]++ % units] : NULL;
+        if (unit)
+            add_cast(variant, block, unit->forward_start + 0.25,
+                     unit->backward_start ? unit->backward_end - 1 : unit->forward_end);
+        else
+            add_cast(variant, block, pass->start, pass->backward_end);
     }
 }
 
 /* The first product copies the batch: the largest input that is live, of the batch's length. */
-static void add_input_cast(struct plan *plan, const struct training_pass *pass)
+static void add_input_cast(struct variant *variant, const struct training_pass *pass)
 {
-    uint64_t largest = 0;
-    ARRAY_FOREACH (block, &plan->sample->blocks) {
-        const struct shape *shape = block_shape(plan->sample, block);
+    const struct sample *sample = variant->baseline->sample;
+    const struct sample_block *largest = NULL;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
         if (block->bucket == BUCKET_INPUT && block_is_live(block, pass->start) &&
             shape->dtype == DTYPE_FP32 && shape->rank >= 2 &&
-            shape->dims[0] == plan->traits->job.batch && block->bytes > largest)
-            largest = block->bytes;
+            shape->dims[0] == variant->baseline->batch &&
+            (!largest || block->bytes > largest->bytes))
+            largest = block;
     }
-    plan_add(plan, (double)largest / 2, pass->start, pass->backward_end);
+    if (largest)
+        variant_add(variant, (struct piece){(double)block_request(sample, largest) / 2,
+                                            pass->start - 0.25, pass->backward_end, largest,
+                                            BUCKET_ACTIVATION, PHASE_FORWARD, MARK_OF_BATCH});
 }
 
-void plan_mixed_precision(struct plan *plan)
+void variant_mixed_precision(struct variant *variant)
 {
-    AUTO_FREE uint8_t *by_stack = xcalloc(plan->sample->catalog->stacks.count, 1);
-    struct caster caster = {.plan = plan, .policies = by_stack};
-    ARRAY_FOREACH (block, &plan->sample->blocks) {
-        enum dtype dtype = block_shape(plan->sample, block)->dtype;
-        if (plan_block_follows_batch(plan, block) &&
+    const struct baseline *baseline = variant->baseline;
+    const struct sample *sample = baseline->sample;
+    AUTO_FREE uint8_t *by_stack = xcalloc(sample->catalog->stacks.count, 1);
+    struct caster caster = {.variant = variant, .sample = sample, .policies = by_stack};
+    ARRAY_FOREACH (block, &sample->blocks) {
+        enum dtype dtype = block_shape(sample, block)->dtype;
+        if (marks_of(baseline, block) & MARK_OF_BATCH && block->bucket != BUCKET_INPUT &&
             (dtype == DTYPE_FP32 || dtype == DTYPE_UNKNOWN))
             cast_block(&caster, block);
-        else
-            plan_keep(plan, block, 1);
     }
-    ARRAY_FOREACH (pass, &plan->passes) {
-        add_weight_casts(&caster, pass);
-        add_input_cast(plan, pass);
+    ARRAY_FOREACH (pass, &baseline->passes) {
+        add_trained_casts(&caster, pass);
+        add_frozen_casts(variant, pass);
+        add_input_cast(variant, pass);
     }
 }

@@ -2,99 +2,150 @@
  * weights for its forward and again for its backward, and those outside the layers for the whole
  * pass. A layer's gradients are whole until its backward ends, and are then copied to be reduced.
  */
-#include <math.h>
 #include <string.h>
 
-#include "report/analysis/advice/changes.h"
-#include "report/analysis/advice/units.h"
+#include "report/analysis/advice/variant.h"
 
-/* The unit in whose backward a gradient is made, or `units->count` for the rest of the model. */
-static size_t owner_of(const struct plan *plan, const unit_list *units,
-                       const struct sample_block *gradient)
+struct sharder {
+    struct variant *variant;
+    const unit_list *units;
+    double share;
+    size_t layers;
+    /* Of each layer, and after the last of them the rest of the model. */
+    double *gradients;
+    double frozen_each, frozen_rest;
+};
+
+/* The unit in whose backward a gradient is made, or NULL for the rest of the model. */
+static const struct unit_run *owner_of(const struct sharder *sharder, const struct piece *gradient)
 {
-    if (plan->layers->class_name &&
-        strstr(block_origin(plan->sample, gradient)->operator_name, "Embedding"))
-        return units->count;
-    size_t i = 0;
-    while (i < units->count && (gradient->born < units->items[i].backward_start ||
-                                gradient->born >= units->items[i].backward_end))
-        i++;
-    return i;
+    const struct baseline *baseline = sharder->variant->baseline;
+    if (baseline->layer && gradient->block &&
+        strstr(block_origin(baseline->sample, gradient->block)->operator_name, "Embedding"))
+        return NULL;
+    return unit_in_backward(sharder->units, gradient->born);
 }
 
-/* Frozen weights show no gradient to tell their layer by: a shape that occurs at least once for
- * each layer is taken to be the layers'. Returns a layer's share, and adds the rest to `root`. */
-static double share_out_frozen(const struct traits *traits, size_t layers, double *root)
+static size_t place_of_unit(const struct sharder *sharder, const struct unit_run *unit)
 {
-    double each = 0;
-    ARRAY_FOREACH (group, &traits->weights) {
-        double count = (double)group->count;
-        ARRAY_FOREACH (trained, &traits->trained)
-            if (trained->shape->elements == group->shape->elements &&
-                trained->shape->dtype == group->shape->dtype)
-                count -= (double)trained->count;
-        double bytes = fmax(count, 0) * (double)group->shape->requested;
-        if (layers && count >= (double)layers)
-            each += bytes / (double)layers;
+    return unit ? (size_t)(unit - sharder->units->items) % sharder->layers : sharder->layers;
+}
+
+static double end_of_pass(const struct baseline *baseline, double time)
+{
+    ARRAY_FOREACH (pass, &baseline->passes)
+        if (time < pass->backward_end)
+            return pass->backward_end;
+    return time;
+}
+
+/* Weights that show no gradient to tell their layer by: a shape that occurs at least once for each
+ * layer is taken to be the layers'. */
+static void share_out(struct sharder *sharder, bool sees_gradients)
+{
+    const struct variant *variant = sharder->variant;
+    ARRAY_FOREACH (piece, &variant->pieces) {
+        if (piece->bucket != BUCKET_PARAMETER || !piece_is_live(piece, variant->update) ||
+            (sees_gradients && !(piece->marks & MARK_FROZEN)))
+            continue;
+        bool repeats = false;
+        ARRAY_FOREACH (group, &variant->baseline->traits->weights)
+            repeats |=
+                group->shape == piece_shape(variant, piece) && group->count >= sharder->layers;
+        if (repeats && !(piece->marks & MARK_TABLE))
+            sharder->frozen_each += piece->bytes / (double)sharder->layers;
         else
-            *root += bytes;
+            sharder->frozen_rest += piece->bytes;
     }
-    return each;
 }
 
-static void shard_blocks(struct plan *plan, const unit_list *units, double share, double *gradients)
+/* Returns whether backward was seen to make gradients, which it is not where they outlive steps. */
+static bool reduce_gradients(struct sharder *sharder)
 {
-    const struct sample *sample = plan->sample;
-    ARRAY_FOREACH (block, &sample->blocks) {
-        bool is_scratch = block->bucket == BUCKET_TEMPORARY && block->phase == PHASE_OPTIMIZER;
-        if (block->bucket == BUCKET_GRADIENT && block->phase == PHASE_BACKWARD) {
-            size_t owner = owner_of(plan, units, block);
-            uint32_t reduced = owner < units->count ? units->items[owner].backward_end
-                                                    : plan->passes.items[0].backward_end;
-            gradients[owner] += (double)block->bytes;
-            plan_add(plan, (double)block->bytes, block->born, reduced + 1);
-            plan_add(plan, share * (double)block->bytes, reduced + 1, block->dies);
-        } else if (block->bucket != BUCKET_COMMUNICATION) {
-            plan_keep(plan, block, block->bucket <= BUCKET_OPTIMIZER || is_scratch ? share : 1);
+    struct variant *variant = sharder->variant;
+    bool any = false;
+    for (size_t i = 0, count = variant->pieces.count; i < count; i++) {
+        struct piece *piece = &variant->pieces.items[i], shard = *piece;
+        if (piece->bucket != BUCKET_GRADIENT)
+            continue;
+        if (piece->phase != PHASE_BACKWARD) {
+            piece->bytes *= sharder->share;
+            continue;
         }
+        const struct unit_run *owner = owner_of(sharder, piece);
+        double reduced =
+            owner ? owner->backward_end - 1 : end_of_pass(variant->baseline, piece->born);
+        sharder->gradients[place_of_unit(sharder, owner)] += piece->bytes;
+        piece->bucket = BUCKET_TEMPORARY;
+        piece->dies = fmax(reduced, piece->born) + 0.06;
+        shard.bytes *= sharder->share;
+        shard.born = piece->dies;
+        shard.block = NULL;
+        variant_add(variant, shard);
+        any = true;
     }
+    return any;
 }
 
-void plan_sharding(struct plan *plan, uint64_t gpus)
+static void add_buffer(struct sharder *sharder, double bytes, double born, double dies)
 {
-    unit_list units = units_find(plan, 1);
-    size_t per_pass = units.count / plan->passes.count ?: 1;
-    AUTO_FREE double *gradients = xcalloc(units.count + 1, sizeof *gradients);
-    shard_blocks(plan, &units, 1 / (double)gpus, gradients);
+    variant_add(sharder->variant,
+                (struct piece){bytes, born, dies, .bucket = BUCKET_COMMUNICATION});
+}
 
-    /* Gradients that outlive their step are never seen being made, so count as frozen weights do.
-     */
-    struct traits seen = *plan->traits;
-    double made = 0, root = gradients[units.count];
-    for (size_t i = 0; i <= units.count; i++)
-        made += gradients[i];
-    if (made == 0)
-        seen.trained.count = 0;
-    double frozen = share_out_frozen(&seen, per_pass, &root);
+/* An all-gather's buffer is copied out into the weights. In forward it stays until the next one has
+ * been; in backward the next one is fetched while this layer runs. */
+static void gather_unit(struct sharder *sharder, const struct unit_run *unit)
+{
+    const unit_list *units = sharder->units;
+    bool has_next = unit + 1 < units->items + units->count && unit[1].pass == unit->pass;
+    bool has_previous = unit > units->items && unit[-1].pass == unit->pass;
+    double gradients = sharder->gradients[place_of_unit(sharder, unit)];
+    double weights = gradients + sharder->frozen_each;
+    add_buffer(sharder, weights, unit->forward_start - 0.3,
+               has_next ? unit[1].forward_start - 0.1 : unit->pass->forward_end);
+    add_buffer(sharder, weights, unit->forward_start - 0.2, unit->forward_end - 0.5);
+    if (!unit->backward_start)
+        return;
+    double start = unit->backward_start - 0.92, end = unit->backward_end - 1;
+    bool follows = has_next && unit[1].backward_start;
+    add_buffer(sharder, weights, follows ? unit[1].backward_start - 0.9 : unit->pass->forward_end,
+               start + 0.01);
+    add_buffer(sharder, weights, start, end + 0.02);
+    add_buffer(sharder, gradients, end + 0.04,
+               has_previous && unit[-1].backward_start ? unit[-1].backward_end - 0.97
+                                                       : unit->pass->backward_end + 0.03);
+}
 
-    for (size_t i = 0; i < units.count; i++) {
-        const struct unit_run *unit = &units.items[i];
-        const struct unit_run *next =
-            i + 1 < units.count && unit[1].pass == unit->pass ? unit + 1 : NULL;
-        double weights = gradients[i % per_pass] + frozen;
-        /* The all-gather's buffer and the weights copied out of it. */
-        plan_add(plan, 2 * weights, unit->forward_start,
-                 next ? next->forward_start : unit->forward_end);
-        /* Backward gathers a layer while the one after it runs. */
-        plan_add(plan, weights, next ? next->backward_start : unit->pass->forward_end,
-                 unit->backward_end);
-        bool has_previous = i > 0 && unit[-1].pass == unit->pass;
-        plan_add(plan, gradients[i % per_pass], unit->backward_end,
-                 has_previous ? unit[-1].backward_end : unit->pass->backward_end);
+void variant_sharding(struct variant *variant, uint64_t gpus)
+{
+    const struct baseline *baseline = variant->baseline;
+    size_t layers = baseline->shards.count / baseline->passes.count ?: 1;
+    AUTO_FREE double *gradients = xcalloc(layers + 1, sizeof *gradients);
+    struct sharder sharder = {variant, &baseline->shards, 1 / (double)gpus, layers, gradients, 0,
+                              0};
+    share_out(&sharder, reduce_gradients(&sharder));
+    ARRAY_FOREACH (piece, &variant->pieces) {
+        bool is_scratch = piece->bucket == BUCKET_TEMPORARY && piece->phase == PHASE_OPTIMIZER;
+        if (piece->bucket == BUCKET_COMMUNICATION)
+            piece->bytes = 0;
+        else if (piece->bucket == BUCKET_PARAMETER || piece->bucket == BUCKET_OPTIMIZER ||
+                 is_scratch)
+            piece->bytes *= sharder.share;
     }
-    ARRAY_FOREACH (pass, &plan->passes) {
-        plan_add(plan, root, pass->start, pass->backward_end);
-        plan_add(plan, gradients[units.count], pass->backward_end, pass->backward_end + 1);
+    ARRAY_FOREACH (unit, &baseline->shards)
+        gather_unit(&sharder, unit);
+    double rest = gradients[layers] + sharder.frozen_rest;
+    ARRAY_FOREACH (pass, &baseline->passes) {
+        add_buffer(&sharder, rest, pass->start - 0.45, pass->start + 0.5);
+        add_buffer(&sharder, rest, pass->start - 0.4, pass->backward_end + 0.02);
+        add_buffer(&sharder, gradients[layers], pass->backward_end + 0.04,
+                   pass->backward_end + 0.08);
     }
-    ARRAY_FREE(&units);
+    /* The update waits for the last reduction. */
+    ARRAY_FOREACH (piece, &variant->pieces)
+        if (piece->phase == PHASE_OPTIMIZER && piece->born > 0) {
+            piece->born += 1;
+            piece->dies += 1;
+        }
 }

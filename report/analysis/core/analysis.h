@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/analysis/core/finding.h"
+#include "report/base/gpus.h"
 #include "report/model/model.h"
 
 struct report_request {
@@ -10,6 +11,7 @@ struct report_request {
     size_t what_if_count;
     const struct job *theory; /* --model and its overrides, or NULL */
     const char *why;          /* FILE or FILE:LINE whose buckets to explain, or NULL */
+    struct target target;     /* to plan for */
     bool one_device;
     int device;                        /* its index */
     const struct framework *allocator; /* to show where a device has several, or NULL */
@@ -37,6 +39,7 @@ struct device_report {
     struct theory_report *theory;
     const struct need *need; /* of the last failure, where that is in the last step */
     struct advice_report *advice;
+    struct plan *plan;
 
     ARRAY(void *) owned;            /* see own() */
     ARRAY(struct finding) findings; /* the most bytes first */

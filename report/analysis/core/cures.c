@@ -9,7 +9,7 @@
 static const struct {
     enum cure cure;
     uint64_t library;
-    const char *words; /* "%s" stands for the detail */
+    const char *words; /* each "%s" stands for a detail */
 } rows[] = {
     {CURE_SMALLER_BATCH, SEEN_HF_TRAINER, "Halve per_device_train_batch_size and double "
         "gradient_accumulation_steps, or set gradient_checkpointing=True."},
@@ -58,18 +58,44 @@ static const struct {
     {CURE_OPTIMIZER_OPTION, PLAIN, "Pass %s"},
     {CURE_BF16, SEEN_HF_TRAINER, "TrainingArguments(bf16=True)"},
     {CURE_BF16, SEEN_LIGHTNING, "Trainer(precision=\"bf16-mixed\")"},
+    {CURE_BF16, SEEN_ACCELERATE, "Accelerator(mixed_precision=\"bf16\")"},
     {CURE_BF16, PLAIN, "torch.autocast(\"cuda\", torch.bfloat16) around the forward pass"},
     {CURE_FP16, SEEN_HF_TRAINER, "TrainingArguments(fp16=True)"},
     {CURE_FP16, SEEN_LIGHTNING, "Trainer(precision=\"16-mixed\")"},
+    {CURE_FP16, SEEN_ACCELERATE, "Accelerator(mixed_precision=\"fp16\")"},
     {CURE_FP16, PLAIN, "torch.autocast(\"cuda\") around the forward pass, and a GradScaler"},
     {CURE_CHECKPOINTING, SEEN_DIFFUSERS, "model.enable_gradient_checkpointing()"},
-    {CURE_CHECKPOINTING, SEEN_HF_TRAINER, "TrainingArguments(gradient_checkpointing=True)"},
+    {CURE_CHECKPOINTING, SEEN_HF_TRAINER | SEEN_TRANSFORMERS,
+        "TrainingArguments(gradient_checkpointing=True)"},
     {CURE_CHECKPOINTING, SEEN_TRANSFORMERS, "model.gradient_checkpointing_enable()"},
     {CURE_ACCUMULATION, SEEN_HF_TRAINER, "TrainingArguments(per_device_train_batch_size=%s, "
-        "gradient_accumulation_steps=2)"},
-    {CURE_ACCUMULATION, SEEN_LIGHTNING, "Trainer(accumulate_grad_batches=2)"},
-    {CURE_ACCUMULATION, PLAIN, "backward() on each half of the batch, then one optimizer step"},
-    {CURE_ADAFACTOR, SEEN_HF_TRAINER, "TrainingArguments(optim=\"adafactor\")"},
+        "gradient_accumulation_steps=%s)"},
+    {CURE_ACCUMULATION, SEEN_LIGHTNING, "batch_size=%s in the DataLoader, and "
+        "Trainer(accumulate_grad_batches=%s)"},
+    {CURE_ACCUMULATION, SEEN_ACCELERATE, "batch_size=%s in the DataLoader, and "
+        "Accelerator(gradient_accumulation_steps=%s)"},
+    {CURE_ACCUMULATION, PLAIN, "batches of %s, and one optimizer step for every %s calls of "
+        "backward()"},
+    {CURE_FIRST_LAYERS, SEEN_TRANSFORMERS, "model.gradient_checkpointing_enable(), then keep "
+        ".gradient_checkpointing on only in the first %s layers (%s)"},
+    {CURE_FIRST_LAYERS, PLAIN, "call the first %s layers (%s) through "
+        "torch.utils.checkpoint.checkpoint"},
+    {CURE_LOSS_IN_PARTS, SEEN_HF_TRAINER, "in Trainer.compute_loss, run lm_head and the loss on %s "
+        "slices of the tokens, each through torch.utils.checkpoint.checkpoint"},
+    {CURE_LOSS_IN_PARTS, PLAIN, "run the output layer and the loss on %s slices of the tokens, "
+        "each through torch.utils.checkpoint.checkpoint"},
+    {CURE_FUSED_ARGUMENT, SEEN_HF_TRAINER, "TrainingArguments(optim=\"adamw_torch_fused\")"},
+    {CURE_FROZEN_16_BITS, SEEN_TRANSFORMERS, "from_pretrained(..., dtype=%s) for the frozen model, "
+        "under autocast"},
+    {CURE_FROZEN_16_BITS, PLAIN, "w.data = w.data.to(%s) for each frozen weight, under autocast"},
+    {CURE_FROZEN_4_BITS, SEEN_DIFFUSERS, "from_pretrained(..., quantization_config=diffusers."
+        "BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=%s))"},
+    {CURE_FROZEN_4_BITS, SEEN_TRANSFORMERS, "from_pretrained(..., quantization_config="
+        "BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_compute_dtype=%s))"},
+    {CURE_FROZEN_4_BITS, PLAIN, "bitsandbytes.nn.Linear4bit(..., compute_dtype=%s) in place of each "
+        "frozen nn.Linear"},
+    /* The Adafactor of transformers makes several fp32 copies of each weight that it updates. */
+    {CURE_ADAFACTOR, SEEN_HF_TRAINER, "Trainer(optimizer_cls_and_kwargs=(torch.optim.Adafactor, {}))"},
     {CURE_ADAFACTOR, PLAIN, "torch.optim.Adafactor(model.parameters())"},
     {CURE_SHARDING, SEEN_HF_TRAINER, "TrainingArguments(fsdp=\"full_shard auto_wrap\")"},
     {CURE_SHARDING, SEEN_LIGHTNING, "Trainer(strategy=\"fsdp\")"},
@@ -77,10 +103,15 @@ static const struct {
 };
 /* clang-format on */
 
-char *cure_words(enum cure cure, uint64_t evidence, const char *detail)
+char *cure_words_with(enum cure cure, uint64_t evidence, const char *detail, const char *second)
 {
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].cure == cure && (evidence & rows[i].library) == rows[i].library)
-            return xasprintf(rows[i].words, detail);
+            return xasprintf(rows[i].words, detail, second);
     return NULL;
+}
+
+char *cure_words(enum cure cure, uint64_t evidence, const char *detail)
+{
+    return cure_words_with(cure, evidence, detail, "");
 }

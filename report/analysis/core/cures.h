@@ -17,7 +17,12 @@ enum cure {
     CURE_BF16,
     CURE_FP16,
     CURE_CHECKPOINTING,
-    CURE_ACCUMULATION, /* the detail is the new batch size */
+    CURE_ACCUMULATION,  /* the details are the new batch size, and the passes of a step */
+    CURE_FIRST_LAYERS,  /* how many to checkpoint, and their class */
+    CURE_LOSS_IN_PARTS, /* how many */
+    CURE_FUSED_ARGUMENT,
+    CURE_FROZEN_16_BITS, /* for these two, the 16-bit dtype */
+    CURE_FROZEN_4_BITS,
     CURE_ADAFACTOR,
     CURE_SHARDING, /* the detail is the repeated module */
 };
@@ -25,3 +30,4 @@ enum cure {
 /* The words of the first library that `evidence` shows, else the plain ones, else NULL. The caller
  * frees them. */
 char *cure_words(enum cure cure, uint64_t evidence, const char *detail);
+char *cure_words_with(enum cure cure, uint64_t evidence, const char *detail, const char *second);

@@ -29,11 +29,3 @@ static inline uint64_t peak_without_gain(const struct peak_without *without,
 {
     return less_or_zero(context_peak(context), without->peak);
 }
-
-/* What an event adds to a sum of live bytes. A free wraps round to a subtraction. */
-static inline uint64_t live_change(const struct event *event)
-{
-    return event->kind == EVENT_ALLOC  ? event->bytes
-           : event->kind == EVENT_FREE ? -event->bytes
-                                       : 0;
-}

@@ -261,7 +261,7 @@ static const char *why_estimated(const struct what_if *what_if, const struct req
 }
 
 void what_if_init(struct what_if *what_if, const struct device_report *device,
-                  const struct requests *requests, bool died)
+                  struct requests *requests, bool died)
 {
     *what_if = (struct what_if){.why_not = requests->why_not,
                                 .allocations = requests->allocations,
@@ -287,10 +287,31 @@ void what_if_init(struct what_if *what_if, const struct device_report *device,
     what_if->why_estimated = why_estimated(what_if, requests, died);
     recommend(what_if, device, requests, died);
     what_if->none_helps = died && !what_if->best && !prediction_passes(&what_if->recorded);
+    if (died || device->request->target.bytes) {
+        what_if->ties = jobs.ties;
+        what_if->requests = memcpy(xcalloc(1, sizeof *requests), requests, sizeof *requests);
+        memset(requests, 0, sizeof *requests);
+    }
+}
+
+struct replay_outcome what_if_on_device(const struct what_if *what_if, uint64_t device_bytes,
+                                        bool expandable)
+{
+    struct settings settings = what_if->recorded.settings;
+    settings.expandable = true;
+    struct replay_plan plan = {.settings = expandable ? &settings : NULL,
+                               .device_bytes = device_bytes,
+                               .ties = what_if->ties};
+    return replay(what_if->requests, &plan);
 }
 
 void what_if_deinit(struct what_if *what_if)
 {
+    if (what_if->requests) {
+        request_log_deinit(&what_if->requests->log);
+        ARRAY_FREE(&what_if->requests->settings);
+        free(what_if->requests);
+    }
     ARRAY_FOREACH (prediction, &what_if->predictions)
         free(prediction->setting);
     ARRAY_FREE(&what_if->predictions);

@@ -29,12 +29,21 @@ struct what_if {
     const struct prediction *best; /* NULL unless replay shows a gain */
     char *paste;                   /* the line that sets it */
     const char *warning;           /* a sentence to go with it, or NULL */
+
+    struct requests *requests; /* kept for a plan, where there will be one; else NULL */
+    enum tie_rule ties;
 };
 
-/* `died` says that the last failure ended the run. */
+/* `died` says that the last failure ended the run. It may take what `requests` holds, and leave
+ * zeros. */
 void what_if_init(struct what_if *what_if, const struct device_report *device,
-                  const struct requests *requests, bool died);
+                  struct requests *requests, bool died);
 void what_if_deinit(struct what_if *what_if);
+
+/* The kept requests on a device of another size: under their own settings, or with expandable
+ * segments too. */
+struct replay_outcome what_if_on_device(const struct what_if *what_if, uint64_t device_bytes,
+                                        bool expandable);
 
 /* Whether it gets past the request at which the real run died. */
 static inline bool prediction_passes(const struct prediction *prediction)

@@ -14,6 +14,7 @@ struct sighting {
 
 struct candidate {
     const char *class_name;
+    const struct frame *frame; /* of its forward(), where it was first seen */
     int nesting; /* modules of the same class above it, as in a Sequential of Sequentials */
     bool has_children, is_custom; /* the second: not one of torch.nn's own */
     size_t depth;                 /* modules above it, where it was first seen */
@@ -69,8 +70,10 @@ static void see_block(const struct sample *sample, candidate_list *candidates, u
         struct candidate *candidate = candidate_for(candidates, frame->self_class, nesting);
         if (!candidate)
             continue;
-        if (!candidate->sightings.count)
+        if (!candidate->sightings.count) {
             candidate->depth = count - 1 - i;
+            candidate->frame = frame;
+        }
         candidate->has_children |= i > 0;
         candidate->is_custom |= !is_plumbing_frame(frame);
         candidate->work_bytes += work_in(block);
@@ -177,4 +180,33 @@ struct layers layers_find(const struct sample *sample, bool recomputed)
     }
     ARRAY_FREE(&candidates);
     return layers;
+}
+
+COMPARATOR(by_start, struct layer_call, COMPARE(a->first, b->first) ?: COMPARE(b->last, a->last))
+
+struct layers layers_matching(const struct sample *sample, bool (*is_layer)(const struct frame *))
+{
+    candidate_list candidates = {0};
+    uint64_t all_work = 0;
+    see_blocks(sample, false, &candidates, &all_work);
+    ARRAY_SORT(&candidates, by_work);
+    struct layers all = {0};
+    ARRAY_FOREACH (candidate, &candidates) {
+        if (is_layer(candidate->frame)) {
+            struct layers layers = calls_of(sample, candidate);
+            all.class_name = all.class_name ?: layers.class_name;
+            ARRAY_FOREACH (call, &layers.calls)
+                *ARRAY_PUSH(&all.calls) = *call;
+            ARRAY_FREE(&layers.calls);
+        }
+        ARRAY_FREE(&candidate->sightings);
+    }
+    ARRAY_FREE(&candidates);
+    ARRAY_SORT(&all.calls, by_start);
+    size_t outermost = 0;
+    ARRAY_FOREACH (call, &all.calls)
+        if (!outermost || call->first > all.calls.items[outermost - 1].last)
+            all.calls.items[outermost++] = *call;
+    all.calls.count = outermost;
+    return all;
 }

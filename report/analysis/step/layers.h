@@ -15,3 +15,7 @@ struct layers {
 
 /* Looks at the forward passes, or at what checkpointing runs again. Free `calls` afterwards. */
 struct layers layers_find(const struct sample *sample, bool recomputed);
+
+/* The outermost calls of all modules whose forward() is such a frame, named after the class that
+ * allocates most. */
+struct layers layers_matching(const struct sample *sample, bool (*is_layer)(const struct frame *));

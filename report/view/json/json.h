@@ -13,6 +13,7 @@ json_t *json_report(const struct report *report);
 json_t *json_run_info(const struct run_info *run);
 json_t *json_device(const struct device_report *device);
 json_t *json_finding(const struct device_report *device, const struct finding *finding);
+json_t *json_plan(const struct plan *plan);
 json_t *json_estimate(const struct estimate *estimate);
 /* Indented, with a final newline. Takes the reference. */
 void json_print(FILE *out, json_t *root);

@@ -1,0 +1,223 @@
+/* Which changes a traced job has not made yet, and which of those can be weighed. */
+#include <string.h>
+
+#include "report/analysis/advice/traced_job.h"
+#include "report/analysis/formula/state.h"
+
+/* The classes in torch.optim that take `fused=True`. */
+#define FUSABLE " Adam AdamW SGD Adagrad "
+/* Fewer frozen weights than one part in this many are buffers, or not worth a change. */
+#define LEAST_FROZEN 10
+
+#define COMPILED "the compiler chooses anew what to keep for backward"
+#define SECOND_ORDER "backward builds a graph of its own, which keeps what it uses"
+
+static void offer(struct traced_job *job, enum change change, uint64_t most, const char *doubt)
+{
+    job->subject.most.of[change] = doubt ? 0 : most;
+    job->withheld[change] = most ? doubt : NULL;
+}
+
+/* Of the step's own work, and not of a text encoder that ran once. */
+static uint64_t evidence_of_passes(const struct sample *sample)
+{
+    uint64_t evidence = 0;
+    ARRAY_FOREACH (block, &sample->blocks)
+        if (block->phase == PHASE_FORWARD || block->phase == PHASE_BACKWARD)
+            evidence |= block_origin(sample, block)->evidence;
+    return evidence;
+}
+
+/* The backward of a backward has nodes such as ConvolutionBackwardBackward0. */
+static bool is_second_order(const struct sample *sample)
+{
+    ARRAY_FOREACH (block, &sample->blocks)
+        if (block->phase == PHASE_BACKWARD &&
+            strstr(block_origin(sample, block)->operator_name, "BackwardBackward"))
+            return true;
+    return false;
+}
+
+static bool has_batch_norm(const struct sample *sample)
+{
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct origin *origin = block_origin(sample, block);
+        if (block->phase == PHASE_FORWARD && (strstr(origin->module_class, "BatchNorm") ||
+                                              strstr(origin->operator_name, "batch_norm")))
+            return !strstr(origin->module_class, "Frozen");
+    }
+    return false;
+}
+
+/* A compiled graph shows no checkpoint. But one that has them saves the layers' inputs, which are
+ * all alike, and little else. */
+static bool saves_only_inputs(const struct baseline *baseline)
+{
+    const struct sample *sample = baseline->sample;
+    AUTO_FREE uint64_t *by_shape = xcalloc(sample->catalog->shapes.count, sizeof *by_shape);
+    uint64_t all = 0, most = 0;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        if (block->phase != PHASE_FORWARD || block->bucket != BUCKET_ACTIVATION ||
+            marks_of(baseline, block) & MARK_OF_LOGITS)
+            continue;
+        all += block->bytes;
+        by_shape[block->shape] += block->bytes;
+        most = MAX(most, by_shape[block->shape]);
+    }
+    return most >= all - all / 4;
+}
+
+/* Whether a unit keeps more for backward than the tensor that it hands on. */
+static bool has_more_to_drop(const struct baseline *baseline)
+{
+    ARRAY_FOREACH (unit, &baseline->units) {
+        uint64_t kept = 0;
+        for (size_t i = unit->first; i <= unit->last; i++) {
+            const struct sample_block *block = &baseline->sample->blocks.items[i];
+            if (block->freed_after && !(baseline->marks[i] & MARK_HANDED_ON))
+                kept += block->bytes;
+        }
+        if (kept > (unit->output ? unit->output->bytes / 2 : 0))
+            return true;
+    }
+    return false;
+}
+
+static const struct finding *find_finding(const struct device_report *device, const char *kind)
+{
+    ARRAY_FOREACH (finding, &device->findings)
+        if (!strcmp(finding->kind, kind))
+            return finding;
+    return NULL;
+}
+
+static void offer_checkpointing(struct traced_job *job, uint64_t seen, const char *doubt)
+{
+    const struct baseline *baseline = &job->baseline;
+    struct subject *subject = &job->subject;
+    const struct finding *inert = find_finding(job->device, "inert_checkpointing");
+    subject->checkpointing_words = inert ? inert->advice : NULL;
+    subject->has_some_checkpointing = seen & (SEEN_CHECKPOINT | SEEN_RECOMPUTE);
+    subject->whole_model_only = !baseline->has_places || inert;
+    bool is_open = baseline->layers > 1;
+    if (subject->has_some_checkpointing)
+        is_open &= baseline->layer && has_more_to_drop(baseline);
+    else if (seen & SEEN_COMPILED)
+        is_open = !saves_only_inputs(baseline);
+    if (seen & SEEN_COMPILED && !subject->layer)
+        subject->layer = "layer";
+    offer(job, CHANGE_CHECKPOINTING, is_open ? MAX(baseline->layers, 1) : 0, doubt);
+}
+
+/* The innermost frame of torch.optim's that is an optimizer's method. */
+static const char *class_of_optimizer(const struct sample *sample, const struct sample_block *block)
+{
+    for (uint32_t stack = block->stack; stack; stack = stack_caller(sample->catalog, stack)) {
+        const struct frame *frame = stack_frame(sample->catalog, stack);
+        if (has_word(frame->self_ancestry, "Optimizer"))
+            return strstr(frame->file, "torch/optim/") ? frame->self_class : NULL;
+    }
+    return NULL;
+}
+
+static void offer_optimizers(struct traced_job *job)
+{
+    const struct sample *sample = job->baseline.sample;
+    const struct traits *traits = job->baseline.traits;
+    enum optimizer optimizer = traits->job.optimizer;
+    const char *name = NULL;
+    bool has_scratch = false;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        if (block->phase != PHASE_OPTIMIZER || block->bucket != BUCKET_TEMPORARY)
+            continue;
+        has_scratch = true;
+        name = name ?: class_of_optimizer(sample, block);
+    }
+    job->subject.optimizer_class = name;
+    /* Scratch that a failure kept from being made has no stack. */
+    bool fuses = name ? has_word(FUSABLE, name) : job->device->model.totals.failures;
+    fuses &= name || optimizer == OPTIMIZER_ADAM || optimizer == OPTIMIZER_ADAMW;
+    offer(job, CHANGE_FUSED_OPTIMIZER,
+          has_scratch && fuses && traits->job.optimizer_kernel != KERNEL_FUSED, NULL);
+    offer(job, CHANGE_LIGHTER_OPTIMIZER,
+          optimizer_state_count(optimizer) && optimizer != OPTIMIZER_ADAM8BIT &&
+              traits->state_bytes,
+          NULL);
+}
+
+static void offer_frozen(struct traced_job *job, const char *doubt)
+{
+    const struct traits *traits = job->baseline.traits;
+    double least = (double)traits->parameter_bytes / LEAST_FROZEN;
+    if (traits->sharded)
+        return;
+    bool halves = variant_frozen_bytes(&job->as_traced, CHANGE_FROZEN_16BIT) > least;
+    offer(job, CHANGE_FROZEN_16BIT, halves, doubt);
+    offer(job, CHANGE_FROZEN_4BIT,
+          !traits->job.weight_bits &&
+              variant_frozen_bytes(&job->as_traced, CHANGE_FROZEN_4BIT) > least,
+          doubt);
+}
+
+static void offer_sharding(struct traced_job *job, const char *doubt)
+{
+    const struct device_report *device = job->device;
+    const struct job *request = device->request->theory;
+    if (device->model.evidence & (SEEN_FSDP | SEEN_DEEPSPEED) ||
+        !job->baseline.traits->parameter_bytes)
+        return;
+    uint64_t gpus = MAX(job->subject.gpus, GPUS_OF_A_NODE);
+    offer(job, CHANGE_SHARDING, request && request->gpus > 1 ? request->gpus : gpus, doubt);
+}
+
+static void offer_for_training(struct traced_job *job)
+{
+    const struct baseline *baseline = &job->baseline;
+    const struct sample *sample = baseline->sample;
+    uint64_t seen = evidence_of_passes(sample);
+    const char *second_order = is_second_order(sample) ? SECOND_ORDER : NULL;
+    const char *doubt = second_order ?: seen & SEEN_COMPILED ? COMPILED : NULL;
+    const struct shape *logits = baseline->logits;
+    bool is_fp32 = baseline->traits->job.precision == PRECISION_FP32 &&
+                   !(job->device->model.evidence & SEEN_AUTOCAST);
+
+    job->subject.mixes_samples = has_batch_norm(sample);
+    offer(job, CHANGE_MIXED_PRECISION, is_fp32, doubt);
+    offer(job, CHANGE_CHUNKED_LOSS, logits ? logits->elements / logits->dims[logits->rank - 1] : 0,
+          doubt);
+    offer_checkpointing(job, seen, doubt);
+    offer_optimizers(job);
+    offer_frozen(job, doubt);
+    offer_sharding(job, second_order);
+}
+
+void offers_find(struct traced_job *job)
+{
+    const struct device_report *device = job->device;
+    const struct baseline *baseline = &job->baseline;
+    const struct traits *traits = baseline->traits;
+    struct subject *subject = &job->subject;
+    const struct gpu_profile *target = device->request->target.gpu;
+    int major = target ? target->major : device->info->compute_major;
+    uint64_t model_libraries = SEEN_TRANSFORMERS | SEEN_DIFFUSERS;
+
+    subject->evidence = device->model.evidence;
+    if (traits->trains)
+        subject->evidence = (subject->evidence & ~model_libraries) | baseline->library |
+                            (evidence_of_passes(baseline->sample) & SEEN_DIFFUSERS);
+    subject->batch = baseline->batch;
+    subject->accumulation = traits->job.accumulation ? baseline->passes.count : 1;
+    subject->gpus = (uint64_t)MAX(device->source->run.world_size, 1);
+    subject->optimizer = traits->job.optimizer;
+    subject->layer = baseline->layer;
+    subject->inference = !traits->trains;
+    subject->lacks_bf16 = major && major < 8; /* it came with Ampere */
+
+    offer(job, CHANGE_EXPANDABLE_SEGMENTS,
+          !job->settings.expandable && !job->settings.async_backend, NULL);
+    offer(job, CHANGE_ACCUMULATION, baseline->batch > 1 ? baseline->batch : 0, NULL);
+    if (baseline->passes.count)
+        offer_for_training(job);
+    else if (subject->inference)
+        offer_frozen(job, NULL);
+}
