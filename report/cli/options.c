@@ -43,11 +43,6 @@ static FLAG_READER(read_budget)
     return options->has_budget = size_parse(text, &options->budget, error);
 }
 
-static FLAG_READER(read_target)
-{
-    return parse_target(text, field, error);
-}
-
 static FLAG_READER(read_device)
 {
     struct report_request *request = field;

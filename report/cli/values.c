@@ -83,8 +83,9 @@ bool parse_duration(const char *text, uint64_t *nanoseconds, struct error *error
     return true;
 }
 
-bool parse_target(const char *text, struct target *target, struct error *error)
+FLAG_READER(read_target)
 {
+    struct target *target = field;
     *target = (struct target){.gpu = gpu_profile_find(text)};
     if (target->gpu)
         target->bytes = target->gpu->memory_mib * MIB;

@@ -5,6 +5,7 @@
 
 #include "report/base/error.h"
 #include "report/base/gpus.h"
+#include "report/cli/command.h"
 
 /* A whole number from 0, such as a device's index. */
 bool parse_index(const char *text, int *index, struct error *error);
@@ -15,5 +16,5 @@ bool parse_steps(const char *text, uint32_t *first, uint32_t *last, struct error
 /* Seconds, or a number with a unit (`250ms`, `1.5 min`), or several (`1h30m`). */
 bool parse_duration(const char *text, uint64_t *nanoseconds, struct error *error);
 
-/* A GPU's name, or the size of its memory. */
-bool parse_target(const char *text, struct target *target, struct error *error);
+/* A GPU's name, or the size of its memory, into a struct target. */
+FLAG_READER(read_target);

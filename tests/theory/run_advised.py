@@ -118,7 +118,7 @@ MODELS = {
 
 def named_modules(model, change):
     """The modules that a change names; for "each layer", all that have weights of their own."""
-    name = re.search(r"(?:each |layers \()(\w+)", change["change"]).group(1)
+    name = re.search(r"(?:each |layers? \()(\w+)", change["change"]).group(1)
     if name == "layer":
         return [module for module in model.modules() if list(module.parameters(recurse=False))]
     return [module for module in model.modules() if type(module).__name__ == name]

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "report/analysis/advice/traced_job.h"
-#include "report/analysis/formula/state.h"
 
 /* The classes in torch.optim that take `fused=True`. */
 #define FUSABLE " Adam AdamW SGD Adagrad "
@@ -139,9 +138,7 @@ static void offer_optimizers(struct traced_job *job)
     fuses &= name || optimizer == OPTIMIZER_ADAM || optimizer == OPTIMIZER_ADAMW;
     offer(job, CHANGE_FUSED_OPTIMIZER,
           has_scratch && fuses && traits->job.optimizer_kernel != KERNEL_FUSED, NULL);
-    offer(job, CHANGE_LIGHTER_OPTIMIZER,
-          optimizer_state_count(optimizer) && optimizer != OPTIMIZER_ADAM8BIT &&
-              traits->state_bytes,
+    offer(job, CHANGE_LIGHTER_OPTIMIZER, has_lighter_optimizer(optimizer) && traits->state_bytes,
           NULL);
 }
 
@@ -211,7 +208,7 @@ void offers_find(struct traced_job *job)
     subject->optimizer = traits->job.optimizer;
     subject->layer = baseline->layer;
     subject->inference = !traits->trains;
-    subject->lacks_bf16 = major && major < 8; /* it came with Ampere */
+    subject->lacks_bf16 = lacks_bf16(major);
 
     offer(job, CHANGE_EXPANDABLE_SEGMENTS,
           !job->settings.expandable && !job->settings.async_backend, NULL);

@@ -1,7 +1,24 @@
 #include "report/analysis/advice/rehearsal.h"
 
+#include "report/base/gpus.h"
+#include "report/base/size.h"
+
 /* The second step is the first with the optimizer's state, and the third starts from its cache. */
 #define STEPS 3
+
+/* The share of the allocator's room that a plan leaves free for the estimate's error: where tensors
+ * only change in size or lifetime, and where it has to guess at new ones. */
+#define MARGIN 0.02
+#define WIDE_MARGIN 0.04
+/* And beside that, without expandable segments. Which gaps the cache is left with hangs on the
+ * exact order of requests, which is not known of a script that has been changed. */
+#define GAP_MARGIN 0.14
+
+struct rehearsal {
+    bool fits;
+    /* Their peaks. Where it does not fit, no more than they would be. */
+    uint64_t allocated, reserved;
+};
 
 /* When a piece is allocated, or freed. */
 struct cue {
@@ -119,8 +136,8 @@ static bool play_step(struct stage *stage, const struct variant *variant, const 
     return true;
 }
 
-struct rehearsal rehearse(const struct variant *variant, const struct settings *settings,
-                          uint64_t device_bytes, uint64_t outside)
+static struct rehearsal play(const struct variant *variant, const struct settings *settings,
+                             uint64_t device_bytes, uint64_t outside)
 {
     cue_list cues = list_cues(variant);
     uint64_t asked = most_asked(variant, &cues);
@@ -142,4 +159,36 @@ struct rehearsal rehearse(const struct variant *variant, const struct settings *
     }
     ARRAY_FREE(&cues);
     return rehearsal;
+}
+
+static double margin_of(const struct changes *changes, const struct conditions *conditions,
+                        bool expands)
+{
+    bool guesses = conditions->is_rough || changes->of[CHANGE_MIXED_PRECISION] ||
+                   changes->of[CHANGE_FROZEN_16BIT] || changes->of[CHANGE_FROZEN_4BIT] ||
+                   changes->of[CHANGE_SHARDING];
+    double margin = guesses ? WIDE_MARGIN : MARGIN;
+    return expands ? margin : fmax(margin + GAP_MARGIN, conditions->untidiness);
+}
+
+struct demand rehearse(const struct variant *variant, const struct changes *changes,
+                       const struct conditions *conditions, uint64_t gpu_bytes)
+{
+    struct settings settings = conditions->settings;
+    settings.expandable |= changes->of[CHANGE_EXPANDABLE_SEGMENTS] != 0;
+    uint64_t outside = conditions->outside;
+    if (changes->of[CHANGE_SHARDING] && !conditions->has_nccl)
+        outside += NCCL_ALLOWANCE;
+    double margin =
+        conditions->keeps_margin ? margin_of(changes, conditions, settings.expandable) : 0;
+    uint64_t room = less_or_zero(gpu_bytes, outside);
+    uint64_t spare = room - (uint64_t)((double)room / (1 + margin));
+
+    struct rehearsal played =
+        play(variant, &settings, gpu_bytes ?: UNLIMITED_MEMORY, outside + spare);
+    struct demand demand = {MAX(played.allocated, conditions->elsewhere),
+                            MAX(played.reserved, conditions->elsewhere) + outside};
+    if (!played.fits || demand.total + spare > gpu_bytes)
+        demand.total = MAX(demand.total, gpu_bytes + 1);
+    return demand;
 }

@@ -2,15 +2,21 @@
  * and steady steps. */
 #pragma once
 
+#include "report/analysis/advice/subject.h"
 #include "report/analysis/advice/variant.h"
 #include "report/analysis/replay/allocator.h"
 
-struct rehearsal {
-    bool fits;
-    /* Their peaks. Where it does not fit, no more than they would be. */
-    uint64_t allocated, reserved;
+/* What a step runs under, before any change. */
+struct conditions {
+    struct settings settings;
+    uint64_t outside;   /* of the GPU's bytes, those that are not the allocator's */
+    bool has_nccl;      /* its buffers are among those */
+    uint64_t elsewhere; /* the most that is allocated outside the step */
+    double untidiness;  /* the share by which a whole run needs more room than its one step */
+    bool is_rough;      /* even the unchanged step's tensors are a guess */
+    bool keeps_margin;  /* for the estimate's error */
 };
 
-/* `outside` of the device's bytes are not the allocator's. */
-struct rehearsal rehearse(const struct variant *variant, const struct settings *settings,
-                          uint64_t device_bytes, uint64_t outside);
+/* Of a variant that has these changes made: as `weigh` in struct subject. */
+struct demand rehearse(const struct variant *variant, const struct changes *changes,
+                       const struct conditions *conditions, uint64_t gpu_bytes);

@@ -60,13 +60,15 @@ static char *checkpointing_words(const struct subject *subject, uint64_t layers,
     if (subject->checkpointing_words && is_all)
         return xstrdup(subject->checkpointing_words);
     AUTO_FREE char *count = xasprintf("%" PRIu64, layers);
-    const char *layer = subject->layer ?: "layer";
+    AUTO_FREE char *first =
+        xasprintf("%s%s%s%s%s", layers > 1 ? count : "", layers > 1 ? " layers" : "layer",
+                  subject->layer ? " (" : "", subject->layer ?: "", subject->layer ? ")" : "");
     char *words = is_all ? cure_words(CURE_CHECKPOINTING, subject->evidence, NULL)
-                         : cure_words_with(CURE_FIRST_LAYERS, subject->evidence, count, layer);
+                         : cure_words(CURE_FIRST_LAYERS, subject->evidence, first);
     if (words)
         return words;
     if (subject->layer)
-        return xasprintf("call each %s through torch.utils.checkpoint.checkpoint", layer);
+        return xasprintf("call each %s through torch.utils.checkpoint.checkpoint", subject->layer);
     return xasprintf("torch.utils.checkpoint on %s equal parts of the forward pass", count);
 }
 

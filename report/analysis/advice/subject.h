@@ -2,7 +2,7 @@
 #pragma once
 
 #include "report/analysis/advice/change.h"
-#include "report/analysis/formula/job.h"
+#include "report/analysis/formula/state.h"
 
 #define GPUS_OF_A_NODE 8
 
@@ -43,6 +43,17 @@ static inline struct changes subject_complete(const struct subject *subject, str
     if (changes.of[CHANGE_FROZEN_16BIT])
         changes.of[CHANGE_MIXED_PRECISION] = subject->most.of[CHANGE_MIXED_PRECISION];
     return changes;
+}
+
+/* By compute capability, which is 0 where unknown. It came with Ampere. */
+static inline bool lacks_bf16(int major)
+{
+    return major && major < 8;
+}
+
+static inline bool has_lighter_optimizer(enum optimizer optimizer)
+{
+    return optimizer_state_count(optimizer) && optimizer != OPTIMIZER_ADAM8BIT;
 }
 
 static inline enum optimizer lighter_optimizer(enum optimizer optimizer)

@@ -5,14 +5,6 @@
 #include "report/analysis/cache/cache.h"
 #include "report/base/gpus.h"
 
-/* The share of the allocator's room that a plan leaves free for the estimate's error: where tensors
- * only change in size or lifetime, and where it has to guess at new ones. */
-#define MARGIN 0.02
-#define WIDE_MARGIN 0.04
-/* And beside that, without expandable segments. Which gaps the cache is left with hangs on the
- * exact order of requests, which is not known of a script that has been changed. */
-#define GAP_MARGIN 0.14
-
 static struct variant variant_with(struct traced_job *job, const struct changes *changes)
 {
     bool is_mixed = changes->of[CHANGE_MIXED_PRECISION];
@@ -39,35 +31,20 @@ static uint64_t peak_elsewhere(const struct traced_job *job, const struct varian
                           fmax((double)elsewhere->loading, state + (double)elsewhere->evaluating));
 }
 
-static double margin_of(const struct traced_job *job, const struct changes *changes)
-{
-    bool guesses = changes->of[CHANGE_MIXED_PRECISION] || changes->of[CHANGE_FROZEN_16BIT] ||
-                   changes->of[CHANGE_FROZEN_4BIT] || changes->of[CHANGE_SHARDING];
-    double margin = guesses ? WIDE_MARGIN : MARGIN;
-    bool expands = job->settings.expandable || changes->of[CHANGE_EXPANDABLE_SEGMENTS];
-    return expands ? margin : margin + fmax(GAP_MARGIN, job->untidiness);
-}
-
 static struct demand weigh_variant(struct traced_job *job, const struct changes *changes,
-                                   uint64_t gpu_bytes, double margin)
+                                   uint64_t gpu_bytes, bool keeps_margin)
 {
-    struct settings settings = job->settings;
-    settings.expandable |= changes->of[CHANGE_EXPANDABLE_SEGMENTS] != 0;
-    uint64_t outside = job->outside;
-    if (changes->of[CHANGE_SHARDING] && job->subject.gpus < 2)
-        outside += NCCL_ALLOWANCE;
-    uint64_t room = less_or_zero(gpu_bytes, outside);
-    uint64_t spare = room - (uint64_t)((double)room / (1 + margin));
-
     struct variant variant = variant_with(job, changes);
-    struct rehearsal rehearsal =
-        rehearse(&variant, &settings, gpu_bytes ?: UNLIMITED_MEMORY, outside + spare);
-    uint64_t elsewhere = job->is_whole_run ? peak_elsewhere(job, &variant) : 0;
+    struct conditions conditions = {
+        .settings = job->settings,
+        .outside = job->outside,
+        .has_nccl = job->subject.gpus > 1,
+        .elsewhere = job->is_whole_run ? peak_elsewhere(job, &variant) : 0,
+        .untidiness = job->untidiness,
+        .keeps_margin = keeps_margin,
+    };
+    struct demand demand = rehearse(&variant, changes, &conditions, gpu_bytes);
     variant_deinit(&variant);
-    struct demand demand = {MAX(rehearsal.allocated, elsewhere),
-                            MAX(rehearsal.reserved, elsewhere) + outside};
-    if (!rehearsal.fits || demand.total + spare > gpu_bytes)
-        demand.total = MAX(demand.total, gpu_bytes + 1);
     return demand;
 }
 
@@ -100,7 +77,7 @@ static struct demand weigh(void *context, const struct changes *changes, uint64_
     bool replays = traced_job_replays(job, changes);
     if (replays && !job->device->cache->fatal)
         return weigh_replay(job, changes, gpu_bytes);
-    struct demand demand = weigh_variant(job, changes, gpu_bytes, margin_of(job, changes));
+    struct demand demand = weigh_variant(job, changes, gpu_bytes, true);
     /* A run that died must get through both what it did and what it had left to do. */
     if (replays && demand.total <= gpu_bytes)
         demand.total = MAX(demand.total, weigh_replay(job, changes, gpu_bytes).total);
@@ -110,7 +87,7 @@ static struct demand weigh(void *context, const struct changes *changes, uint64_
 static struct demand weigh_step_alone(void *context, const struct changes *changes,
                                       uint64_t gpu_bytes)
 {
-    return weigh_variant(context, changes, gpu_bytes, 0);
+    return weigh_variant(context, changes, gpu_bytes, false);
 }
 
 /* Sizes that vary from step to step leave gaps that one step, repeated, does not show. */
@@ -122,7 +99,7 @@ static double find_untidiness(struct traced_job *job)
     struct subject step = {.weigh = weigh_step_alone, .context = job};
     double of_run = (double)less_or_zero(search_memory_with(&job->subject, &none), job->outside);
     double of_step = (double)less_or_zero(search_memory_with(&step, &none), job->outside);
-    return of_step > 0 ? fmax(0, of_run / of_step - 1 - MARGIN) : 0;
+    return of_step > 0 ? fmax(0, of_run / of_step - 1) : 0;
 }
 
 void traced_job_take_whole_run(struct traced_job *job, struct elsewhere elsewhere)

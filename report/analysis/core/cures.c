@@ -77,8 +77,8 @@ static const struct {
     {CURE_ACCUMULATION, PLAIN, "batches of %s, and one optimizer step for every %s calls of "
         "backward()"},
     {CURE_FIRST_LAYERS, SEEN_TRANSFORMERS, "model.gradient_checkpointing_enable(), then keep "
-        ".gradient_checkpointing on only in the first %s layers (%s)"},
-    {CURE_FIRST_LAYERS, PLAIN, "call the first %s layers (%s) through "
+        ".gradient_checkpointing on only in the first %s"},
+    {CURE_FIRST_LAYERS, PLAIN, "call the first %s through "
         "torch.utils.checkpoint.checkpoint"},
     {CURE_LOSS_IN_PARTS, SEEN_HF_TRAINER, "in Trainer.compute_loss, run lm_head and the loss on %s "
         "slices of the tokens, each through torch.utils.checkpoint.checkpoint"},

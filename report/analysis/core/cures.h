@@ -18,7 +18,7 @@ enum cure {
     CURE_FP16,
     CURE_CHECKPOINTING,
     CURE_ACCUMULATION,  /* the details are the new batch size, and the passes of a step */
-    CURE_FIRST_LAYERS,  /* how many to checkpoint, and their class */
+    CURE_FIRST_LAYERS,  /* which to checkpoint: "3 layers (Block)" */
     CURE_LOSS_IN_PARTS, /* how many */
     CURE_FUSED_ARGUMENT,
     CURE_FROZEN_16_BITS, /* for these two, the 16-bit dtype */

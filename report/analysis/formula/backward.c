@@ -119,8 +119,10 @@ void backward_run(struct network *network)
     for (uint32_t layer = (uint32_t)network->layers.count; layer > 0; layer--) {
         const struct layer_run *run = &network->layers.items[layer - 1];
         autograd_backward(tape, run->end_node, end_node);
+        if (layer == network->layers.count)
+            autograd_hold(tape, network->head_gradient.storage);
         uint32_t first_tick = ++tape->now;
-        if (job->checkpointing)
+        if (job_checkpoints(job, layer - 1))
             recompute(network, layer - 1);
         autograd_backward(tape, run->first_node, run->end_node);
         end_node = run->first_node;

@@ -78,6 +78,11 @@ struct job {
                           autocast */
     bool accumulation; /* gradients stay allocated from one pass to the next */
     bool keep_outputs; /* the script holds the logits and the KV cache until its next forward */
+
+    /* No flag sets these. A plan does, to weigh its changes. */
+    uint64_t checkpointed_layers; /* with `checkpointing`: only the first so many */
+    uint64_t loss_parts;          /* the output layer and the loss run on so many slices */
+    bool halves_frozen;           /* under amp, the frozen weights are kept in 16 bits */
 };
 
 /* Fills what `job` leaves unstated from `fallback`. */
@@ -92,6 +97,12 @@ struct quantization job_quantization(const struct job *job);
 static inline bool job_has_activations(const struct job *job)
 {
     return job->has_model && job->batch && job->sequence;
+}
+
+/* Layers are counted from 0, through the encoder and then the decoder. */
+static inline bool job_checkpoints(const struct job *job, uint64_t layer)
+{
+    return job->checkpointing && (!job->checkpointed_layers || layer < job->checkpointed_layers);
 }
 
 static inline bool job_gathers_weights(const struct job *job)

@@ -38,6 +38,7 @@ struct network {
     bool caching;
     ARRAY(struct value) cache; /* keys and values */
     struct value logits, loss;
+    struct value head_gradient; /* of a loss in slices, or none */
 };
 
 /* Which linear layers get LoRA's adapters, and which are quantized. */

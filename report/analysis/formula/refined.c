@@ -9,6 +9,7 @@
 
 static void network_init(struct network *network, const struct job *job)
 {
+    enum dtype stored = job->halves_frozen ? DTYPE_BF16 : precision_dtype(job->precision);
     *network = (struct network){
         .job = job,
         .model = &job->model,
@@ -16,8 +17,8 @@ static void network_init(struct network *network, const struct job *job)
         .sequence = job->sequence,
         .dtype = job->precision == PRECISION_AMP && job_gathers_weights(job) && !job->gathers_fp32
                      ? DTYPE_BF16
-                     : precision_dtype(job->precision),
-        .stored_dtype = precision_dtype(job->precision),
+                     : stored,
+        .stored_dtype = stored,
         .quantization = job_quantization(job),
         .training = !job->inference,
         /* transformers fills the cache in training too, unless layers are checkpointed. */
@@ -207,7 +208,7 @@ static void read_peaks(const struct autograd *tape, const uint32_t phase_end[PHA
     }
 }
 
-void refined_estimate(struct estimate *estimate)
+struct autograd refined_play(struct estimate *estimate)
 {
     const struct job *job = &estimate->job;
     struct network network;
@@ -227,13 +228,22 @@ void refined_estimate(struct estimate *estimate)
         phase_end[PHASE_OPTIMIZER] = network.tape.now;
     }
     read_peaks(&network.tape, phase_end, estimate);
+    struct autograd tape = network.tape;
+    network.tape = (struct autograd){0};
+    network_deinit(&network);
+    return tape;
+}
+
+void refined_estimate(struct estimate *estimate)
+{
+    struct autograd tape = refined_play(estimate);
     uint64_t *peak = &estimate->phase_peak[estimate->peak_phase];
-    uint64_t rounded = job_has_activations(job) ? rounding_peak(&network.tape) : 0;
+    uint64_t rounded = job_has_activations(&estimate->job) ? rounding_peak(&tape) : 0;
     if (rounded > *peak) {
         estimate->buckets[BUCKET_OTHER] = estimate->largest[BUCKET_OTHER] = rounded - *peak;
         *peak = rounded;
     }
-    network_deinit(&network);
+    autograd_deinit(&tape);
 }
 
 static void mark_kept(struct network *network, struct value value, const char *by, enum term term)

@@ -11,3 +11,6 @@ double refined_count(const struct model_config *model);
  */
 void refined_estimate(struct estimate *estimate);
 void refined_layer(struct estimate *estimate);
+
+/* refined_estimate() without the allocator's rounding. The caller owns the step's tape. */
+struct autograd refined_play(struct estimate *estimate);

@@ -111,7 +111,7 @@ static struct value run_layers(struct network *network, struct value hidden, uin
                                 .first_node = tape->nodes.count,
                                 .first_weight = network->weights.count,
                                 .first_tick = tape->now + 1};
-        tape->saving = !network->job->checkpointing;
+        tape->saving = !job_checkpoints(network->job, network->layers.count);
         run.output = hidden = transformer_layer(network, network->layers.count, hidden);
         tape->saving = true;
         run.end_node = tape->nodes.count;
@@ -212,6 +212,20 @@ static struct value language_head(struct network *network, struct value hidden)
     return logits;
 }
 
+/* One slice stands for all, as each is checkpointed. Beside it lies the sum of the output layer's
+ * gradients from the slices before. */
+static struct value take_slice(struct network *network, struct value hidden)
+{
+    const struct job *job = network->job;
+    struct autograd *tape = &network->tape;
+    uint64_t tokens = (job->batch * job->sequence + job->loss_parts - 1) / job->loss_parts;
+    if (!job->lora_rank)
+        network->head_gradient =
+            autograd_tensor(tape, "add", EXTENT(job->model.vocabulary, job->model.embedding),
+                            tape->autocast ?: network->dtype);
+    return op_resize(tape, "split", hidden, EXTENT(1, tokens, value_width(hidden)));
+}
+
 static struct value run_head(struct network *network, struct value hidden)
 {
     const struct model_config *model = network->model;
@@ -279,7 +293,8 @@ void transformer_forward(struct network *network)
         network->encoder_output = hidden;
         hidden = run_stack(network, tokens, model->decoder_layers);
     }
-    network->logits = run_head(network, hidden);
+    network->logits =
+        run_head(network, network->job->loss_parts ? take_slice(network, hidden) : hidden);
     if (network->training && model->head != HEAD_NONE && model->head != HEAD_ENCODER_ONLY)
         network->loss = cross_entropy(network, network->logits);
     else if (network->training)

@@ -16,6 +16,7 @@ static void print_heading(struct screen *screen, const struct plan *plan, struct
                                       target->gpu ? target->gpu->name : SIZE(target->bytes),
                                       plan->fits ? ", cheapest first" : "");
     screen_heading(screen, "%-*s peak %s   costs", TITLE_WIDTH + 2, title, unit.name);
+    screen_newline(screen);
 }
 
 static void print_row(struct screen *screen, const char *joint, const char *title, struct unit unit,

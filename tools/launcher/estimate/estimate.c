@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "report/analysis/advice/described_job.h"
 #include "report/cli/job_flags.h"
+#include "report/cli/values.h"
 #include "report/view/json/json.h"
 #include "report/view/text/text.h"
 #include "tools/launcher/estimate/built.h"
@@ -20,6 +22,7 @@ struct request {
     bool json, layer;
     const char *python;
     const struct gpu_profile *gpu;
+    struct target target;
 };
 
 static bool parse(int argc, char **argv, struct request *request, struct error *error)
@@ -32,6 +35,8 @@ static bool parse(int argc, char **argv, struct request *request, struct error *
     if (request->layer && !request->job.model.lacking &&
         (!job_has_activations(&request->job) || request->job.inference || request->job.new_tokens))
         return fail(error, "--layer needs --model, --batch and --seq, and applies to training");
+    if (request->target.bytes && request->job.formula == FORMULA_TEXTBOOK)
+        return fail(error, "--target needs the order of allocations: use --formula refined");
     return true;
 }
 
@@ -69,7 +74,10 @@ static bool by_a_run(const struct request *request, const char *reason, struct b
         request->layer ? "--layer applies to the formula only" : built_obstacle(&request->job);
     if (obstacle)
         return fail(error, "%s, but %s", reason, obstacle);
+    if (request->target.bytes && !request->job.batch)
+        return fail(error, "%s, so --target needs --batch and --seq", reason);
     built->python = request->python;
+    built->request.target = request->target;
     built->gpu = request->gpu ?: gpu_profile_find(USUAL_GPU);
     if (isatty(STDERR_FILENO))
         fprintf(stderr, "%s: %s, so the model runs on the simulated GPU...\n",
@@ -84,16 +92,38 @@ static bool by_a_run(const struct request *request, const char *reason, struct b
                 reason, cause.message);
 }
 
-static bool print(const struct request *request, const struct estimate *estimate,
-                  struct error *error)
+static void print_json(const struct estimate *estimate, const struct plan *plan)
+{
+    json_t *object = json_estimate(estimate);
+    SET("plan", plan ? json_plan(plan) : json_null());
+    json_print(stdout, object);
+}
+
+static void print_text(const struct request *request, const struct estimate *estimate,
+                       const struct plan *plan)
 {
     struct screen screen = screen_on(stdout);
-    if (request->json)
-        json_print(stdout, json_estimate(estimate));
-    else
-        text_estimate(&screen, estimate);
-    if (request->layer && !request->json)
+    text_estimate(&screen, estimate);
+    if (request->layer)
         text_estimated_layer(&screen, estimate);
+    if (plan)
+        text_plan_table(&screen, plan);
+}
+
+static bool print(const struct request *request, const struct estimate *estimate,
+                  const struct built *built, struct error *error)
+{
+    struct plan of_formula = {0};
+    const struct plan *plan = built->report ? built->report->devices.items[0].plan : NULL;
+    if (request->target.bytes && !built->report) {
+        plan_from_estimate(&of_formula, estimate, request->target);
+        plan = &of_formula;
+    }
+    if (request->json)
+        print_json(estimate, plan);
+    else
+        print_text(request, estimate, plan);
+    plan_deinit(&of_formula);
     return (fflush(stdout) == 0 && !ferror(stdout)) ||
            fail(error, "cannot write the estimate: %s", strerror(errno));
 }
@@ -108,7 +138,7 @@ static bool run(int argc, char **argv, struct error *error)
     AUTO_FREE char *reason = reason_to_build(&request);
     bool done = (reason ? by_a_run(&request, reason, &built, &estimate, error)
                         : by_formula(&request, &estimate, error)) &&
-                print(&request, &estimate, error);
+                print(&request, &estimate, &built, error);
     estimate_deinit(&estimate);
     built_deinit(&built);
     return done;
@@ -131,6 +161,8 @@ static const struct flag flags[] = {
      FIELD(python), .takes_path = true},
     {"simulate", "GPU", "run the model on this GPU, and use no formula", read_gpu, FIELD(gpu),
      .choice = gpu_choice},
+    {"target", "SIZE|GPU", "plan the changes with which the job fits this GPU", read_target,
+     FIELD(target)},
     {"json", NULL, "print JSON, with sizes in bytes", flag_switch, FIELD(json)},
     HELP_FLAG,
     {0},
@@ -150,6 +182,7 @@ const struct command estimate_command = {
     {{"Examples",
       .text = "  vramtrace estimate --model config.json --batch 8 --seq 1024 --precision amp\n"
               "  vramtrace estimate --params 7B --precision bf16 --gpus 8 --shard fsdp\n"
+              "  vramtrace estimate --model config.json --batch 8 --seq 2048 --target 24GiB\n"
               "  vramtrace estimate --model config.json --lora 16 --weight-bits 4\n"}},
     .main = estimate_main,
 };
