@@ -51,6 +51,9 @@
 #define SEEN_OP_GATHER EVIDENCE(36)
 #define SEEN_OP_EMPTY EVIDENCE(37)
 
+#define SEEN_WRAPPER EVIDENCE(38) /* for a tensor that wraps others: a DTensor, or torch.func's */
+#define SEEN_KV_CACHE EVIDENCE(39)
+
 /* Frameworks, whose own options advice should name. */
 #define SEEN_HF_TRAINER EVIDENCE(40)
 #define SEEN_LIGHTNING EVIDENCE(41)

@@ -1,5 +1,6 @@
 #include "report/model/judge.h"
 
+#include "report/model/leaves.h"
 #include "report/model/outputs.h"
 
 /* This batch, the last, and one that is being fetched. */
@@ -11,6 +12,8 @@ struct case_file {
     const struct step_tracker *tracker;
     uint64_t evidence;
     unsigned flags;
+    unsigned roles, backward; /* enum block_role, enum backward_kind */
+    enum verdict cast_of;     /* with BLOCK_CAST: the verdict on the original */
     enum fate fate;
     enum verdict previous; /* on the last block from the same stack */
     const struct shape *shape;
@@ -35,6 +38,20 @@ static bool is_kept(const struct case_file *block)
     return block->fate >= FATE_OUTLIVED;
 }
 
+static bool is_saved(const struct case_file *block)
+{
+    /* A hook may drop what it is given, as checkpointing and offloading do. */
+    return block->roles & BLOCK_SAVED || (block->roles & BLOCK_PACKED && block->fate >= FATE_SAVED);
+}
+
+/* A wrapper's tensors are saved out of the tracer's sight. */
+static bool is_known_unsaved(const struct case_file *block)
+{
+    return block->tracker->pass_flags & PASS_OBSERVED &&
+           !(block->roles & (BLOCK_SAVED | BLOCK_PACKED)) &&
+           !(block->evidence & (SEEN_WRAPPER | SEEN_KV_CACHE)) && !block->stack->saves;
+}
+
 static bool is_weight_shaped(const struct case_file *block)
 {
     return (block->form->has_parameter || block->form->gradients) &&
@@ -51,8 +68,8 @@ static bool is_like_output(const struct judge *judge, const struct case_file *bl
 static bool is_last_state(const struct case_file *block, bool else_state)
 {
     return block->fate == FATE_LAST &&
-           (block->stack->rounds == 1 ? else_state
-                                      : verdict_bucket(block->previous) == BUCKET_OPTIMIZER);
+           (block->stack->made.rounds == 1 ? else_state
+                                           : verdict_bucket(block->previous) == BUCKET_OPTIMIZER);
 }
 
 static enum verdict judge_optimizer(const struct case_file *block)
@@ -86,6 +103,9 @@ static enum verdict judge_backward(struct judge *judge, const struct case_file *
     if (block->evidence & SEEN_MATMUL ||
         (is_weight_shaped(block) && block->shape->elements != 1 && !is_like_output(judge, block)))
         judge->output = NULL;
+    if (block->backward & BACKWARD_RETURNS_GRADIENTS && block->fate >= FATE_SURVIVED &&
+        judge->survey->rounds.items[block->tracker->round] & ROUND_INNER)
+        return VERDICT_INNER_GRADIENT;
     bool interrupted = judge->survey->rounds.items[block->tracker->round] & ROUND_INTERRUPTED;
     if (block->fate >= FATE_SURVIVED && may_be_floating(block->shape) &&
         (block->form->has_parameter || !(interrupted || block->batch_like)))
@@ -95,10 +115,13 @@ static enum verdict judge_backward(struct judge *judge, const struct case_file *
     return is_like_output(judge, block) ? VERDICT_LOSS : VERDICT_BACKWARD_SCRATCH;
 }
 
-/* Autocast casts an operator's arguments from the last to the first, so the weight comes before an
- * input that happens to have its shape. */
+/* Where the cast was not seen: autocast casts an operator's arguments from the last to the first,
+ * so the weight comes before an input that happens to have its shape. */
 static bool is_weight_cast(struct judge *judge, const struct case_file *block, uint32_t stack)
 {
+    if (block->roles & BLOCK_CAST)
+        return verdict_bucket(block->cast_of) == BUCKET_PARAMETER ||
+               block->cast_of == VERDICT_COLLECTIVE;
     if (!(block->evidence & SEEN_AUTOCAST) || block->evidence & SEEN_LOSS ||
         judge->weight_cast_stack == stack)
         return false;
@@ -116,16 +139,23 @@ static enum verdict judge_forward(const struct judge *judge, const struct case_f
 {
     if (block->fate == FATE_SAVED)
         return VERDICT_SAVED;
-    if (block->fate == FATE_LONG && block->stack->rounds == 1 && !block->stack->saves &&
+    if (is_saved(block))
+        return VERDICT_HELD_FROM_FORWARD;
+    if (block->fate == FATE_LONG && block->stack->made.rounds == 1 && !block->stack->saves &&
         judge->survey->steps > 2)
         return VERDICT_KEPT_ONCE;
+    if (is_known_unsaved(block) && block->fate >= FATE_SURVIVED)
+        return block->fate == FATE_SURVIVED ? VERDICT_HELD_UNSAVED : VERDICT_KEPT_UNSAVED;
+    if (is_known_unsaved(block))
+        return VERDICT_FORWARD_SCRATCH;
     if (block->fate >= FATE_SURVIVED)
         return VERDICT_HELD_FROM_FORWARD;
     /* Where a failure came before backward could free it, earlier steps may show what it was for.
      */
     bool cut_short = block->tracker->pass_flags & PASS_INTERRUPTED ||
                      block->tracker->round + 1 == judge->survey->rounds.count;
-    if (cut_short && block->fate >= FATE_LAST && (block->stack->saves || block->stack->rounds == 1))
+    if (cut_short && block->fate >= FATE_LAST &&
+        (block->stack->saves || block->stack->made.rounds == 1))
         return VERDICT_HELD_FROM_FORWARD;
     return VERDICT_FORWARD_SCRATCH;
 }
@@ -161,7 +191,7 @@ static bool is_update(const struct case_file *block)
     /* Factored state and preconditioners have shapes of their own. */
     if (!is_weight_shaped(block))
         return block->flags & EVENT_GRAD_OFF && !moved && !block->batch_like &&
-               block->shape->elements > 1 && block->stack->rounds == 1;
+               block->shape->elements > 1 && block->stack->made.rounds == 1;
     /* A batch in a weight's shape is moved with grad mode on, and one at a time. */
     return !block->batch_like || !moved || block->flags & EVENT_GRAD_OFF ||
            block->stack->most_live > MOST_BATCHES_HELD;
@@ -179,12 +209,12 @@ static enum verdict judge_update(const struct judge *judge, const struct case_fi
      */
     bool one_for_each =
         block->stack->most_live >= survey->gradient_count && survey->gradient_count > 1;
-    if (one_for_each && block->evidence & SEEN_OP_COPY && block->stack->rounds >= survey->steps &&
-        block->fate != FATE_LONG)
+    if (one_for_each && block->evidence & SEEN_OP_COPY &&
+        block->stack->made.rounds >= survey->steps && block->fate != FATE_LONG)
         return VERDICT_GRADIENT_COPY;
     if (block->fate == FATE_LONG || (one_for_each && is_kept(block)) ||
         is_last_state(block, one_for_each) ||
-        (block->fate == FATE_SURVIVED && block->stack->rounds == 1))
+        (block->fate == FATE_SURVIVED && block->stack->made.rounds == 1))
         return is_weight_shaped(block) ? VERDICT_PARAMETER_TWIN : VERDICT_MADE_BY_UPDATE;
     return VERDICT_OPTIMIZER_SCRATCH;
 }
@@ -196,14 +226,14 @@ static enum verdict judge_data(const struct case_file *block)
         return VERDICT_NO_EVIDENCE;
     if (!is_kept(block))
         return VERDICT_SHORT_LIVED;
-    bool piles_up = block->fate == FATE_LONG && block->stack->rounds > 2 &&
+    bool piles_up = block->fate == FATE_LONG && block->stack->made.rounds > 2 &&
                     block->stack->most_live > MOST_BATCHES_HELD;
     if (piles_up && !(block->evidence & (SEEN_OP_RANDOM | SEEN_OP_COPY)))
         return VERDICT_NO_EVIDENCE;
     if (block->batch_like)
         return block->fate == FATE_LONG ? VERDICT_RESIDENT_DATA : VERDICT_BATCH;
-    bool made_each_step =
-        block->evidence & MADE_FROM_DATA && block->fate != FATE_LONG && block->stack->rounds > 1;
+    bool made_each_step = block->evidence & MADE_FROM_DATA && block->fate != FATE_LONG &&
+                          block->stack->made.rounds > 1;
     return made_each_step && block->shape->elements != 1 ? VERDICT_BATCH : VERDICT_NO_EVIDENCE;
 }
 
@@ -229,9 +259,18 @@ static enum verdict judge_outside(const struct judge *judge, const struct case_f
     if ((in_forward || block->tracker->phase == PHASE_INFERENCE) && !target &&
         is_like_output(judge, block))
         return VERDICT_LOSS;
-    if (in_forward && !from_data)
-        return block->shape->elements == 1 ? VERDICT_LOSS : judge_forward(judge, block);
+    if (in_forward && !from_data && block->shape->elements == 1)
+        return VERDICT_LOSS;
+    if (!from_data && (in_forward || is_saved(block)))
+        return judge_forward(judge, block);
     return judge_data(block);
+}
+
+/* A class's name only settles what its tensors' behaviour leaves open. */
+static bool is_average(const struct case_file *block)
+{
+    return block->evidence & SEEN_AVERAGING && block->form->gradients &&
+           !(block->roles & (BLOCK_SAVED | BLOCK_PACKED | BLOCK_LEAF));
 }
 
 static bool is_workspace(const struct case_file *block)
@@ -251,14 +290,21 @@ static enum verdict judge_block(struct judge *judge, const struct case_file *blo
         return VERDICT_LIBRARY_WORKSPACE;
     if (block->evidence & SEEN_COMMUNICATION)
         return judge_communication(judge, block, place);
-    if (place != PLACE_PASS && block->evidence & (SEEN_OPTIMIZER | SEEN_AVERAGING))
+    if (block->roles & BLOCK_WEIGHT && !(block->evidence & (SEEN_DEEPCOPY | SEEN_AVERAGING)))
+        return VERDICT_MODEL_MAKING;
+    if (place != PLACE_PASS && (block->evidence & SEEN_OPTIMIZER || is_average(block)))
         return judge_optimizer(block);
-    if (place == PLACE_BACKWARD)
+    /* With create_graph=True, what the new graph does not save is a gradient like any other. */
+    if (place == PLACE_BACKWARD ||
+        (builds_graph(block->evidence, block->flags) && block->backward & BACKWARD_CREATES_GRAPH &&
+         !is_saved(block) && block->fate != FATE_SAVED))
         return judge_backward(judge, block);
     if (is_weight_cast(judge, block, event->stack))
         return VERDICT_AUTOCAST_WEIGHT;
     if (place == PLACE_RECOMPUTE)
-        return block->fate >= FATE_SAVED ? VERDICT_RECOMPUTED : VERDICT_BACKWARD_SCRATCH;
+        return block->fate >= FATE_SAVED || block->roles & (BLOCK_SAVED | BLOCK_PACKED)
+                   ? VERDICT_RECOMPUTED
+                   : VERDICT_BACKWARD_SCRATCH;
     if (note & NOTE_OUTPUT) {
         judge->output = block->shape;
         return VERDICT_MODEL_OUTPUT;
@@ -269,7 +315,7 @@ static enum verdict judge_block(struct judge *judge, const struct case_file *blo
 }
 
 enum verdict judge_allocation(struct judge *judge, const struct step_tracker *tracker,
-                              const struct event *event, uint64_t allocation)
+                              const struct event *event, uint64_t allocation, enum verdict cast_of)
 {
     const struct survey *survey = judge->survey;
     uint8_t note = *survey_note(survey, allocation);
@@ -283,6 +329,9 @@ enum verdict judge_allocation(struct judge *judge, const struct step_tracker *tr
         .tracker = tracker,
         .evidence = origin_of(survey->origins, event->stack)->evidence,
         .flags = event->flags,
+        .roles = event->roles,
+        .backward = event->backward,
+        .cast_of = cast_of,
         .fate = note & NOTE_FATE,
         .previous = *latest ? *latest - 1 : VERDICT_NO_EVIDENCE,
         .shape = &survey->catalog->shapes.items[event->shape],
@@ -294,6 +343,11 @@ enum verdict judge_allocation(struct judge *judge, const struct step_tracker *tr
     enum verdict verdict = VERDICT_NO_EVIDENCE;
     if (founder && founder->decided)
         verdict = founder->verdict;
+    else if (event->roles & BLOCK_LEAF && place_of(block.evidence, event->flags) == PLACE_OUTSIDE &&
+             is_trained_leaf(survey, allocation, event->stack, event->shape))
+        verdict = VERDICT_HAS_GRADIENT;
+    else if (held_verdict(event->roles, block.evidence))
+        verdict = held_verdict(event->roles, block.evidence);
     else if (block.fate == FATE_UNKNOWN && *latest)
         verdict = block.previous;
     else if (event->stack || event->flags & EVENT_IN_BACKWARD)

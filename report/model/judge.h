@@ -1,4 +1,5 @@
-/* The rules that give a block its bucket, from its stack, its shape and its fate. */
+/* Gives a block its bucket, from what was observed of it, and else from its
+ * stack, its shape and its fate. */
 #pragma once
 
 #include "report/model/steps.h"
@@ -14,6 +15,7 @@ struct judge {
 void judge_init(struct judge *judge, const struct survey *survey);
 void judge_deinit(struct judge *judge);
 
-/* Takes each allocation in order, after steps_enter(). */
+/* Takes each allocation in order, after steps_enter(). `cast_of` is for a block with BLOCK_CAST:
+ * the verdict on its original. */
 enum verdict judge_allocation(struct judge *judge, const struct step_tracker *tracker,
-                              const struct event *event, uint64_t allocation);
+                              const struct event *event, uint64_t allocation, enum verdict cast_of);

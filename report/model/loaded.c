@@ -65,9 +65,12 @@ void loaded_decide(struct survey *survey)
     struct demands demands = {0};
     bool has_weights = count_gradients(&demands, survey);
     struct demand *demand = NULL;
-    ARRAY_FOREACH (founder, &survey->founders)
+    bool state_was_seen = false;
+    ARRAY_FOREACH (founder, &survey->founders) {
+        state_was_seen |= founder->decided && founder->verdict == VERDICT_RESUMED_STATE;
         if ((demand = demand_of(&demands, survey, founder)))
             demand->loaded++;
+    }
     ARRAY_FOREACH (founder, &survey->founders) {
         if (!(demand = demand_of(&demands, survey, founder)))
             continue;
@@ -75,7 +78,7 @@ void loaded_decide(struct survey *survey)
         founder->decided = true;
         if (demand->seen <= demand->unclaimed)
             founder->verdict = VERDICT_HAS_GRADIENT;
-        else if (is_state)
+        else if (is_state && !state_was_seen)
             founder->verdict = VERDICT_RESUMED_STATE;
         else if (!has_weights && !demand->gradients && survey->passes.count)
             founder->verdict = VERDICT_ONLY_WEIGHTS;

@@ -90,7 +90,7 @@ struct walk {
     const struct variables *variables;
     struct step_tracker tracker;
     struct judge judge;
-    uint64_t allocations;
+    uint64_t allocations, casts;
     ARRAY(uint8_t) verdicts, roles; /* by slot */
     event_consumer *consume;
     void *context;
@@ -112,7 +112,11 @@ static void annotate_allocation(struct walk *walk, struct event *event)
             event->starts = note & NOTE_STARTS_PASS ? STARTS_PASS : STARTS_BACKWARD;
         if (happens_now)
             steps_enter(&walk->tracker, survey, event, place, note);
-        event->verdict = (uint8_t)judge_allocation(&walk->judge, &walk->tracker, event, allocation);
+        enum verdict cast_of = VERDICT_NO_EVIDENCE;
+        if (event->roles & BLOCK_CAST)
+            cast_of = *ARRAY_AT(&walk->verdicts, survey->cast_sources.items[walk->casts++]);
+        event->verdict =
+            (uint8_t)judge_allocation(&walk->judge, &walk->tracker, event, allocation, cast_of);
         if (happens_now && place == PLACE_OUTSIDE)
             steps_leave(&walk->tracker, evidence, event->verdict);
     }

@@ -136,6 +136,8 @@ uint8_t passes_advance(struct survey *survey, const struct event *event, enum pl
         }
         if (builds_graph(origin->evidence, event->flags))
             *this_round(survey) |= ROUND_BUILDS_GRAPH;
+        if (event->backward & BACKWARD_RETURNS_GRADIENTS)
+            *this_round(survey) |= ROUND_RETURNS_GRADIENTS;
         surveyor->backward_left = false;
         surveyor->node += place == PLACE_BACKWARD;
         return note;
@@ -149,7 +151,7 @@ uint8_t passes_advance(struct survey *survey, const struct event *event, enum pl
     surveyor->in_backward = false;
     if (place == PLACE_PASS) {
         note = enter_pass(survey, event, origin);
-        count_round(&survey->stacks[origin->entry], (uint32_t)survey->rounds.count);
+        count_round(&survey->stacks[origin->entry].made, (uint32_t)survey->rounds.count);
     } else {
         see_outside(survey, event, origin->evidence);
     }

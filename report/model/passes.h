@@ -11,6 +11,7 @@ struct surveyed_block {
     uint8_t place;
     bool live, restored, from_gap;
     bool may_be_gradient, is_weight;
+    bool is_returned; /* by autograd.grad(), so that its free clears no .grad */
 };
 
 struct surveyor {
@@ -34,15 +35,16 @@ struct surveyor {
     uint32_t last_slot, frees_since;
 };
 
-static inline uint8_t *this_round(struct survey *survey)
+static inline uint16_t *this_round(struct survey *survey)
 {
     return &survey->rounds.items[survey->rounds.count - 1];
 }
 
-static inline void count_round(struct stack_facts *facts, uint32_t rounds)
+static inline void count_round(struct attendance *attendance, uint32_t round)
 {
-    facts->rounds += facts->last_round != rounds;
-    facts->last_round = rounds;
+    attendance->rounds += attendance->last != round;
+    attendance->first = attendance->first ?: round;
+    attendance->last = round;
 }
 
 /* Moves on to an allocation, and returns what its note says of the passes. */

@@ -1,15 +1,26 @@
 #include "report/model/steps.h"
 
-/* Gradients that are cleared after a penalty's backward pass are still the last step's. */
-static void look_past_penalties(struct survey *survey)
+static bool is_inner(const struct survey *survey, unsigned round)
 {
-    uint8_t *rounds = survey->rounds.items;
+    return !(round & (ROUND_OPTIMIZER_ALLOCATED | ROUND_OPTIMIZER_ENTERED)) &&
+           (round & ROUND_BUILDS_GRAPH || (round & ROUND_RETURNS_GRADIENTS && survey->accumulates));
+}
+
+/* A penalty's backward pass, or an inner loop's. Gradients that are cleared after one are still the
+ * last step's. */
+static void find_inner_rounds(struct survey *survey)
+{
+    uint16_t *rounds = survey->rounds.items;
+    size_t inner = 0;
+    for (size_t round = 1; round < survey->rounds.count; round++)
+        inner += is_inner(survey, rounds[round]);
+    /* torch.func.grad() builds a graph whether or not anything uses it. */
+    if (inner + 1 == survey->rounds.count && survey->is_orderly)
+        return;
     for (size_t round = survey->rounds.count - 1; round > 0; round--) {
-        if (rounds[round] & (ROUND_OPTIMIZER_ALLOCATED | ROUND_OPTIMIZER_ENTERED))
-            rounds[round] &= (uint8_t)~ROUND_BUILDS_GRAPH;
-        if (rounds[round] & ROUND_BUILDS_GRAPH) {
+        if (is_inner(survey, rounds[round])) {
             rounds[round - 1] |= rounds[round] & (ROUND_GRADIENTS_FREED | ROUND_ZERO_GRAD);
-            rounds[round] &= ROUND_BUILDS_GRAPH | ROUND_INTERRUPTED;
+            rounds[round] = ROUND_INNER | (rounds[round] & ROUND_INTERRUPTED);
         }
     }
 }
@@ -80,12 +91,12 @@ void steps_decide(struct survey *survey)
 {
     decide_interrupted(survey);
     bool step_unfinished = decide_passes(survey);
-    look_past_penalties(survey);
+    find_inner_rounds(survey);
     unsigned sign = update_sign(survey);
     size_t last = survey->rounds.count - 1;
     for (size_t round = 1; round <= last; round++) {
-        uint8_t *flags = &survey->rounds.items[round];
-        if ((sign ? *flags & sign : !(*flags & ROUND_BUILDS_GRAPH)) ||
+        uint16_t *flags = &survey->rounds.items[round];
+        if ((sign ? *flags & sign : !(*flags & ROUND_INNER)) ||
             (round == last && !step_unfinished)) {
             *flags |= ROUND_ENDS_STEP;
             survey->steps++;
@@ -137,13 +148,21 @@ static bool is_forward_line(const struct step_tracker *tracker, const struct sur
             !(origin->evidence & (SEEN_OP_CREATION | SEEN_OP_GATHER | SEEN_OPTIMIZER)));
 }
 
-/* A teacher runs ahead of every backward pass, the first included. Evaluation comes after them. */
+bool runs_ahead_of_steps(const struct survey *survey, struct attendance attendance)
+{
+    uint32_t backward_passes = (uint32_t)survey->rounds.count - 1;
+    bool runs_afterwards = survey->is_orderly && attendance.last > backward_passes;
+    if (attendance.first == 1)
+        return !runs_afterwards || attendance.rounds > backward_passes;
+    return !runs_afterwards && attendance.rounds > 1 &&
+           2 * attendance.rounds > attendance.last - attendance.first + 1;
+}
+
 static bool is_teacher(const struct survey *survey, const struct event *event)
 {
-    const struct stack_facts *entry =
-        &survey->stacks[origin_of(survey->origins, event->stack)->entry];
-    return entry->rounds > 1 && entry->rounds == entry->last_round &&
-           entry->rounds + 1 == survey->rounds.count;
+    struct attendance entry = survey->stacks[origin_of(survey->origins, event->stack)->entry].made;
+    return entry.rounds > 1 && entry.first == 1 && runs_ahead_of_steps(survey, entry) &&
+           !(survey->is_orderly && entry.last == survey->rounds.count);
 }
 
 void steps_enter(struct step_tracker *tracker, const struct survey *survey,
@@ -160,8 +179,8 @@ void steps_enter(struct step_tracker *tracker, const struct survey *survey,
         else if (is_teacher(survey, event))
             open_step(tracker, survey);
     }
-    /* After autograd.grad(create_graph=True), the loss is still being worked out. */
-    if (tracker->step_open && survey->rounds.items[tracker->round] & ROUND_BUILDS_GRAPH)
+    /* After an inner backward pass, the loss is still being worked out. */
+    if (tracker->step_open && survey->rounds.items[tracker->round] & ROUND_INNER)
         tracker->forward_begun = true;
     if (place >= PLACE_BACKWARD)
         tracker->phase = PHASE_BACKWARD;

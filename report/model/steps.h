@@ -9,6 +9,10 @@ void steps_decide(struct survey *survey);
 /* The step that was under way at a position of the survey. */
 uint32_t steps_at(const struct survey *survey, struct position position);
 
+/* A teacher, a reference or a rollout runs ahead of backward passes. Evaluation comes after them.
+ */
+bool runs_ahead_of_steps(const struct survey *survey, struct attendance attendance);
+
 /* Where a later reading has come to. All zeros is the start. */
 struct step_tracker {
     uint32_t step;

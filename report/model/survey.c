@@ -54,7 +54,8 @@ static void count_gradient(struct survey *survey, const struct surveyed_block *b
 {
     survey_form(survey, block->shape)->live_gradients += (uint32_t)change;
     survey->surveyor->live_gradients += (uint32_t)change;
-    survey->surveyor->gradient_bytes += (uint64_t)change * block->bytes;
+    if (!block->is_returned)
+        survey->surveyor->gradient_bytes += (uint64_t)change * block->bytes;
 }
 
 static void see_allocation(struct survey *survey, const struct event *event)
@@ -77,6 +78,8 @@ static void see_allocation(struct survey *survey, const struct event *event)
     }
     survey->evidence |= evidence;
     survey->backward_kinds |= event->backward;
+    survey->accumulates |=
+        event->flags & EVENT_IN_BACKWARD && !(event->backward & BACKWARD_RETURNS_GRADIENTS);
     surveyor->loaded |= (evidence & SEEN_TORCH_LOAD) != 0;
     surveyor->just_freed.count = 0;
     surveyor->last_slot = event->slot;
@@ -95,6 +98,7 @@ static void see_allocation(struct survey *survey, const struct event *event)
         .place = (uint8_t)place,
         .live = true,
         .restored = restored,
+        .is_returned = event->backward & BACKWARD_RETURNS_GRADIENTS,
         .from_gap = restored && surveyor->past_gap,
         .is_weight =
             evidence & SEEN_MODEL_MAKING && survey->catalog->shapes.items[event->shape].rank > 1,
@@ -106,7 +110,7 @@ static void see_allocation(struct survey *survey, const struct event *event)
     if (block->may_be_gradient)
         count_gradient(survey, block, 1);
     struct stack_facts *facts = &survey->stacks[event->stack];
-    count_round(facts, block->round);
+    count_round(&facts->made, block->round);
     if (++facts->live > facts->most_live)
         facts->most_live = facts->live;
 }
@@ -193,7 +197,8 @@ static void see_free(struct survey *survey, const struct event *event)
     surveyor->pass_live -= block->place == PLACE_PASS && block->pass == survey->passes.count;
     if (block->may_be_gradient) {
         count_gradient(survey, block, -1);
-        if (!in_backward && 2 * surveyor->gradient_bytes <= surveyor->gradient_bytes_left)
+        if (!in_backward && !block->is_returned &&
+            2 * surveyor->gradient_bytes <= surveyor->gradient_bytes_left)
             *this_round(survey) |= ROUND_GRADIENTS_FREED;
     }
     surveyor->live_weights -= block->is_weight;
@@ -209,6 +214,11 @@ static void see_role(struct survey *survey, const struct event *event)
     const struct surveyed_block *block = &survey->surveyor->blocks.items[event->slot];
     *survey_roles(survey, block->allocation) |= event->roles;
     survey->roles |= event->roles;
+    if (event->roles & BLOCK_LEAF &&
+        origin_of(survey->origins, block->stack)->evidence & SEEN_MODEL_MAKING)
+        survey->trains_modules = true;
+    if (event->roles & (BLOCK_SAVED | BLOCK_PACKED) && block->place == PLACE_PASS && block->pass)
+        survey->passes.items[block->pass - 1] |= PASS_OBSERVED;
 }
 
 static void see_cast(struct survey *survey, const struct event *event)
@@ -256,6 +266,9 @@ static void keep_to_the_end(struct survey *survey, struct surveyed_block *block)
 void survey_finish(struct survey *survey, bool orderly)
 {
     struct surveyor *surveyor = survey->surveyor;
+    survey->is_orderly =
+        orderly && !(survey->passes.count &&
+                     survey->passes.items[survey->passes.count - 1] & PASS_INTERRUPTED);
     if (!orderly)
         passes_interrupt(survey, !surveyor->backward_left);
     if (!(*this_round(survey) & ROUND_INTERRUPTED))

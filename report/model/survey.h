@@ -58,6 +58,7 @@ enum pass_flag {
     PASS_TRAINING = 1 << 4,
     PASS_TRAINED_BEFORE = 1 << 5, /* from the same line */
     PASS_HABITUAL = 1 << 6, /* its line has called the model time and again, and never to train */
+    PASS_OBSERVED = 1 << 7, /* autograd was seen to save some of its blocks */
 };
 
 /* A round is a backward pass and what follows it until the next. Round 0 precedes the first. The
@@ -71,6 +72,8 @@ enum round_flag {
     ROUND_INTERRUPTED = 1 << 5, /* the backward pass never finished */
     ROUND_BUILDS_GRAPH = 1 << 6,
     ROUND_ENDS_STEP = 1 << 7,
+    ROUND_RETURNS_GRADIENTS = 1 << 8,
+    ROUND_INNER = 1 << 9, /* its gradients go into the step's loss, and not into an update */
 };
 
 /* Shapes with the same count of elements and the same largest dimension share a form, so that a
@@ -94,14 +97,19 @@ struct shape_facts {
     bool batch_like;
 };
 
+/* In how many rounds something allocated, and the first and the last of them, counted from 1. */
+struct attendance {
+    uint32_t rounds, first, last;
+};
+
 struct stack_facts {
     uint32_t live, most_live;
-    uint32_t rounds, last_round; /* in how many it allocated; the last, plus one */
-    uint32_t replaces;           /* the founder whose place its blocks take, plus one */
-    bool replaces_weights;       /* its blocks take the place of a module's own */
-    bool saves;                  /* backward freed a block that was made at or below it */
-    uint32_t passes;             /* as an entry: how many began there */
-    bool trains;                 /* as an entry: grad mode was on below it */
+    struct attendance made;
+    uint32_t replaces;     /* the founder whose place its blocks take, plus one */
+    bool replaces_weights; /* its blocks take the place of a module's own */
+    bool saves;            /* backward freed a block that was made at or below it */
+    uint32_t passes;       /* as an entry: how many began there */
+    bool trains;           /* as an entry: grad mode was on below it */
 };
 
 /* A block that was there, from outside any pass, when the first backward pass began; or one that
@@ -120,8 +128,8 @@ struct survey {
     uint8_t **notes; /* in pages, so that growing never needs twice the room */
     size_t note_pages;
     uint64_t allocations;
-    ARRAY(uint8_t) passes; /* enum pass_flag */
-    ARRAY(uint8_t) rounds; /* enum round_flag */
+    ARRAY(uint8_t) passes;  /* enum pass_flag */
+    ARRAY(uint16_t) rounds; /* enum round_flag */
     ARRAY(struct founder) founders;
     struct form *forms;
     uint32_t form_count;
@@ -132,6 +140,9 @@ struct survey {
     uint64_t last_state; /* the last allocation that a known optimizer kept in a gradient's shape */
     bool load_dropped;   /* some of what torch.load read was gone by the next backward pass */
     bool leaves_gradients; /* the last whole backward pass ended with gradients of its own */
+    bool accumulates;      /* some backward pass was not autograd.grad() */
+    bool trains_modules;   /* a weight that a module made was seen to be a leaf */
+    bool is_orderly;       /* the run was not killed, and its last pass did not fail */
     uint32_t steps;
     uint8_t roles, backward_kinds; /* all that were seen */
     uint64_t graph_replays;
@@ -162,6 +173,16 @@ static inline void form_add_parameter(struct form *form, unsigned width)
     if (!form->has_parameter || width < form->parameter_width)
         form->parameter_width = (uint8_t)width;
     form->has_parameter = true;
+}
+
+/* What an inventory saw an optimizer or a .grad hold, or else VERDICT_NO_EVIDENCE. */
+static inline enum verdict held_verdict(unsigned roles, uint64_t evidence)
+{
+    if (roles & BLOCK_STATE && !(roles & BLOCK_WEIGHT))
+        return evidence & SEEN_TORCH_LOAD ? VERDICT_RESUMED_STATE : VERDICT_OPTIMIZER_KEEPS;
+    if (roles & BLOCK_GRADIENT && !(evidence & SEEN_COMMUNICATION))
+        return VERDICT_LEFT_BY_BACKWARD;
+    return VERDICT_NO_EVIDENCE;
 }
 
 /* Floating point, or of an unknown type. */

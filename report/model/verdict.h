@@ -1,6 +1,8 @@
 /* The reasons for which a block gets a bucket. `--why` prints them. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "report/base/bucket.h"
 
 /* clang-format off */
@@ -8,6 +10,7 @@
     X(NO_EVIDENCE, OTHER, "neither its stack, its shape nor its lifetime says what it is")         \
     X(KEPT_ONCE, OTHER, "one forward pass made it and it was kept for good, as a cache is")        \
     X(LOADED_AND_KEPT, OTHER, "read from a file and kept, with no sign that the model uses it")    \
+    X(KEPT_UNSAVED, OTHER, "made in forward and kept for steps, though autograd did not save it")  \
     X(MODEL_MAKING, PARAMETER, "allocated while a module was built, moved or loaded, and kept")    \
     X(HAS_GRADIENT, PARAMETER, "there before the first step, and backward leaves a gradient in "   \
                                "its shape")                                                        \
@@ -39,6 +42,9 @@
     X(MODEL_OUTPUT, OUTPUT, "the last result of the model's forward pass")                         \
     X(LOSS, OUTPUT, "made by the loss, forward or backward, from the model's output")              \
     X(FORWARD_SCRATCH, TEMPORARY, "allocated in forward, and freed before backward began")         \
+    X(HELD_UNSAVED, TEMPORARY, "made in forward and held for the rest of the step, though "        \
+                               "autograd did not save it")                                         \
+    X(INNER_GRADIENT, TEMPORARY, "autograd.grad() returned it, and the step went on")              \
     X(BACKWARD_SCRATCH, TEMPORARY, "allocated and freed within one backward pass")                 \
     X(OPTIMIZER_SCRATCH, TEMPORARY, "allocated and freed within one update")                       \
     X(SHORT_LIVED, TEMPORARY, "freed before the next forward or backward pass began")              \
@@ -63,12 +69,7 @@ static inline enum bucket verdict_bucket(enum verdict verdict)
     return buckets[verdict];
 }
 
-static inline const char *verdict_reason(enum verdict verdict)
-{
-    static const char *const reasons[] = {
-#define X(name, bucket, reason) reason,
-        VERDICTS(X)
-#undef X
-    };
-    return reasons[verdict];
-}
+/* Whether a block with these enum block_role bits owes its verdict to what the framework was seen
+ * to do, and not to a rule. */
+bool verdict_is_observed(enum verdict verdict, unsigned roles);
+const char *verdict_reason(enum verdict verdict, unsigned roles);

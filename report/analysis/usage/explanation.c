@@ -52,14 +52,17 @@ static void add(struct explanation_walk *walk, const struct event *event)
     const struct device_report *device = walk->device;
     const struct frame *frame = &device->catalog->frames.items[walk->asked[event->stack]];
     const char *operator_name = origin_of(device->origins, event->stack)->operator_name;
+    const char *text = verdict_reason(event->verdict, event->roles);
     uintptr_t key[] = {(uintptr_t)frame->file, frame->line, (uintptr_t)operator_name,
-                       event->verdict};
+                       (uintptr_t)text};
     struct interned entry = intern(&walk->keys, key, sizeof key);
     struct reason *reason = ARRAY_AT(&walk->explanation.reasons, entry.id);
     if (entry.is_new)
         *reason = (struct reason){.at = code_line_of(device->source, frame),
                                   .operator_name = operator_name,
-                                  .verdict = event->verdict};
+                                  .verdict = event->verdict,
+                                  .text = text,
+                                  .is_observed = verdict_is_observed(event->verdict, event->roles)};
     reason->allocations++;
     reason->bytes += event->bytes;
     if (event->bytes > reason->largest_bytes) {

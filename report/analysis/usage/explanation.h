@@ -8,6 +8,8 @@ struct reason {
     struct code_line at;
     const char *operator_name;
     enum verdict verdict;
+    const char *text;
+    bool is_observed;       /* else a rule gave the verdict */
     enum phase phase;       /* of the largest */
     uint32_t largest_shape; /* in the catalog */
     uint64_t largest_bytes;

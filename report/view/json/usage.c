@@ -63,9 +63,9 @@ static json_t *json_reasons(const struct device_report *device)
     json_t *array = json_array();
     ARRAY_FOREACH (reason, &device->explanation->reasons) {
         json_t *object = json_pack(
-            "{ss ss so ss ss so so}", "bucket", bucket_name(verdict_bucket(reason->verdict)),
-            "reason", verdict_reason(reason->verdict), "operator", json_text(reason->operator_name),
-            "phase", phase_name(reason->phase), "largest",
+            "{ss ss sb so ss ss so so}", "bucket", bucket_name(verdict_bucket(reason->verdict)),
+            "reason", reason->text, "observed", reason->is_observed, "operator",
+            json_text(reason->operator_name), "phase", phase_name(reason->phase), "largest",
             SHAPE(device->catalog, reason->largest_shape), "allocations",
             json_count(reason->allocations), "bytes", json_count(reason->bytes));
         json_add_code_line(object, &reason->at);

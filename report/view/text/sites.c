@@ -92,7 +92,8 @@ static void text_reason(struct screen *screen, const struct device_report *devic
     screen_put(screen, STYLE_BOLD, "  %s ", LINE(&reason->at));
     text_code(screen, &reason->at);
     screen_put(screen, STYLE_BUCKET + (int)bucket, "    %s: ", bucket_name(bucket));
-    screen_wrap(screen, STYLE_PLAIN, 4, "%s.", verdict_reason(reason->verdict));
+    screen_wrap(screen, STYLE_PLAIN, 4, "%s (%s).", reason->text,
+                reason->is_observed ? "observed" : "by rule");
     screen_pad(screen, 4);
     screen_wrap(screen, STYLE_DIM, 4, "%s allocation%s%s%s, %s in all; the largest is %s, in %s.",
                 COUNT(reason->allocations), PLURAL(reason->allocations),
