@@ -14,7 +14,12 @@ import sys
 import torch
 from model_configs import config_of
 from torch import nn
-from torch.utils.checkpoint import checkpoint, checkpoint_sequential
+from torch.utils.checkpoint import (
+    CheckpointPolicy,
+    checkpoint,
+    checkpoint_sequential,
+    create_selective_checkpoint_contexts,
+)
 
 OPTIMIZERS = {
     "adam": torch.optim.AdamW,
@@ -41,6 +46,18 @@ def flat_mlp():
 
 def residual_mlp():
     return nn.Sequential(*(Block(512) for _ in range(6)), nn.Linear(512, 10)), (512,)
+
+
+def keep_products(context, operator, *arguments, **options):
+    is_product = operator in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
+    return CheckpointPolicy.MUST_SAVE if is_product else CheckpointPolicy.PREFER_RECOMPUTE
+
+
+def partly_checkpointed(every, **options):
+    model, shape = residual_mlp()
+    for block in model[:-1:every]:
+        block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False, **options)
+    return model, shape
 
 
 def encoder():
@@ -98,6 +115,10 @@ def unet():
 MODELS = {
     "flat_mlp": flat_mlp,
     "residual_mlp": residual_mlp,
+    "every_other_checkpointed": lambda: partly_checkpointed(2),
+    "selectively_checkpointed": lambda: partly_checkpointed(
+        1, context_fn=functools.partial(create_selective_checkpoint_contexts, keep_products)
+    ),
     "encoder": encoder,
     "resnet18": lambda: resnet(18),
     "resnet50": lambda: resnet(50),
@@ -117,11 +138,13 @@ MODELS = {
 
 
 def named_modules(model, change):
-    """The modules that a change names; for "each layer", all that have weights of their own."""
-    name = re.search(r"(?:each |layers? \()(\w+)", change["change"]).group(1)
-    if name == "layer":
-        return [module for module in model.modules() if list(module.parameters(recurse=False))]
-    return [module for module in model.modules() if type(module).__name__ == name]
+    """The class that a change names. Else transformers' layers, or all that have own weights."""
+    modules = list(model.modules())
+    named = re.search(r"(?:each |layers? \()([A-Z]\w+)", change["change"])
+    if named:
+        return [module for module in modules if type(module).__name__ == named.group(1)]
+    layers = [each for each in modules if "CheckpointingLayer" in str(type(each).__mro__)]
+    return layers or [module for module in modules if list(module.parameters(recurse=False))]
 
 
 def checkpoint_layers(model, change):
@@ -135,6 +158,7 @@ def checkpoint_layers(model, change):
         model.forward = lambda x: checkpoint_sequential(parts, layers, x, use_reentrant=False)
     else:
         for module in named_modules(model, change)[:layers]:
+            vars(module).pop("forward", None)
             module.forward = functools.partial(checkpoint, module.forward, use_reentrant=False)
 
 
@@ -157,7 +181,8 @@ def quantize_frozen(model, change):
 def shard(model, change):
     from torch.distributed.fsdp import fully_shard
 
-    torch.distributed.init_process_group("nccl")
+    if not torch.distributed.is_initialized():
+        torch.distributed.init_process_group("nccl")
     for module in [*named_modules(model, change), model]:
         fully_shard(module)
 

@@ -66,12 +66,70 @@ TWO_VIEWS_AND_A_TEACHER = """
 """
 
 
+UNDER_TRAINER = """
+    import peft, torch, transformers
+    config = transformers.LlamaConfig(hidden_size=512, intermediate_size=1408, num_hidden_layers=4,
+                                      num_attention_heads=4, vocab_size=32000, use_cache=False)
+    with torch.device("cuda"):
+        model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    model = peft.get_peft_model(model, peft.LoraConfig(target_modules="all-linear"))
+    tokens = torch.arange(512)
+    arguments = transformers.TrainingArguments(
+        "out", per_device_train_batch_size=8, gradient_accumulation_steps=4, max_steps=2,
+        bf16=True, gradient_checkpointing=True, report_to="none", save_strategy="no")
+    samples = [{"input_ids": tokens, "labels": tokens}] * 64
+    transformers.Trainer(model, arguments, train_dataset=samples).train()
+"""
+
+GRADIENT_PENALTY = """
+    import torch
+    from torch import nn
+    blocks = [nn.Sequential(nn.Linear(256, 256), nn.Linear(256, 256)) for _ in range(4)]
+    critic = nn.Sequential(*blocks).cuda()
+    optimizer = torch.optim.Adam(critic.parameters())
+    for _ in range(3):
+        x = torch.zeros(8192, 256, device="cuda", requires_grad=True)
+        [slope] = torch.autograd.grad(critic(x).square().sum(), x, create_graph=True)
+        slope.square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
+BATCH_IN_DISGUISE = """
+    import sys, torch
+    from torch import nn
+    model = nn.Sequential(*(nn.Linear(64, 64) for _ in range(4))).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(3):
+        clips = torch.zeros(6, 100, 64, device="cuda")
+        folded = clips.view(60, 10, 64) if sys.argv[1] == "windows" else clips.transpose(0, 1)
+        model(folded).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
+
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
+def exhaustive(*values):
+    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.exhaustive])
+
+
 def advice_of(run):
     return run.report()["devices"][0]["advice"]
+
+
+def errors_of(gpu, job, advice, world_size=8):
+    runs = json.dumps([{"changes": [each]} for each in advice])
+    reruns = gpu.run(SCRIPT, *job, runs, trace=False, world_size=world_size).json
+    errors = {
+        each["kind"]: each["peak_allocated"] / rerun - 1
+        for each, rerun in zip(advice, reruns, strict=True)
+    }
+    print(*job, *(f"{kind} {error:+.1%}" for kind, error in sorted(errors.items())))
+    return errors
 
 
 # Large batches put the peak in the activations, and small ones in the optimizer.
@@ -94,18 +152,66 @@ def advice_of(run):
     ],
 )
 def test_each_figure_is_within_a_tenth_of_the_rerun(gpu, model, optimizer, batch):
-    job = (SCRIPT, model, optimizer, batch)
-    advice = advice_of(gpu.run(*job, "[{}]"))
-    runs = json.dumps([{"changes": [each]} for each in advice])
-    reruns = gpu.run(*job, runs, trace=False, world_size=8).json
-    errors = {
-        each["kind"]: each["peak_allocated"] / rerun - 1
-        for each, rerun in zip(advice, reruns, strict=True)
-    }
-    print(*(f"{kind} {error:+.1%}" for kind, error in sorted(errors.items())))
+    job = (model, optimizer, batch)
+    advice = advice_of(gpu.run(SCRIPT, *job, "[{}]"))
+    errors = errors_of(gpu, job, advice)
     assert set(errors) == KINDS
     assert all(abs(error) <= 0.1 for error in errors.values())
     assert all(each["cost"] and each["estimated"] for each in advice)
+
+
+@pytest.mark.parametrize(
+    ("model", "batch", "words"),
+    [
+        ("every_other_checkpointed", 8192, {"checkpointing": "in place of the selective"}),
+        ("selectively_checkpointed", 8192, {"checkpointing": "in place of the selective"}),
+        slow("lora_unet", 32, {"checkpointing": "model.enable_gradient_checkpointing()"}),
+        exhaustive("unet", 32, {"checkpointing": "model.enable_gradient_checkpointing()"}),
+        exhaustive("lora_llama", 4, {"frozen_16bit": "dtype=torch.bfloat16"}),
+        exhaustive("lora_llama_bf16", 4, {"frozen_4bit": "load_in_4bit=True"}),
+    ],
+)
+def test_advice_is_for_the_job_as_it_is(gpu, model, batch, words):
+    job = (model, "adam", batch)
+    advice = [each for each in advice_of(gpu.run(SCRIPT, *job, "[{}]")) if each["kind"] in words]
+    assert [words[each["kind"]] in each["change"] for each in advice] == [True]
+    assert all(abs(error) <= 0.1 for error in errors_of(gpu, job, advice, None).values())
+
+
+def test_a_sharded_job_is_offered_more_gpus(gpu):
+    job = (SCRIPT, "residual_mlp", "adam", 64)
+    sharded = json.dumps([{"changes": [{"kind": "sharding", "change": "each Block"}]}])
+    advice = {each["kind"]: each for each in advice_of(gpu.run(*job, sharded, world_size=2))}
+    [peak] = gpu.run(*job, sharded, world_size=4, trace=False).json
+    assert advice["sharding"]["change"] == "start 4 ranks in place of 2"
+    assert advice["sharding"]["peak_allocated"] == pytest.approx(peak, rel=0.1)
+
+
+@pytest.mark.slow
+def test_a_trainer_that_died_in_its_first_pass_keeps_its_effective_batch(gpu):
+    run = gpu.run(UNDER_TRAINER, memory="1500MiB", check=False)
+    device = run.report()["devices"][0]
+    advice = {each["kind"]: each for each in device["advice"]}
+    assert advice["accumulation"]["change"] == (
+        "TrainingArguments(per_device_train_batch_size=4, gradient_accumulation_steps=8)"
+    )
+    offered = {*advice, *(change["kind"] for change in device["plan"]["changes"])}
+    assert not offered & {"checkpointing", "mixed_precision", "frozen_16bit", "fused_optimizer"}
+    assert device["plan"]["fits"]
+
+
+def test_under_create_graph_checkpointing_gets_no_figure(gpu):
+    run = gpu.run(GRADIENT_PENALTY)
+    device = run.report("--target", "600MiB")["devices"][0]
+    weighed = {each["kind"] for each in device["advice"] + device["plan"]["changes"]}
+    assert "checkpointing" in {each["kind"] for each in device["advice_withheld"]} - weighed
+    assert "No estimate, as backward builds a graph" in run.text()
+
+
+@pytest.mark.parametrize("layout", ["windows", "sequence first"])
+def test_the_batch_is_that_of_the_input(gpu, layout):
+    advice = {each["kind"]: each for each in advice_of(gpu.run(BATCH_IN_DISGUISE, layout))}
+    assert advice["accumulation"]["change"].startswith("batches of 3,")
 
 
 def test_a_model_run_twice_is_not_the_layer_and_a_teacher_follows_the_batch(gpu):

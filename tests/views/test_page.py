@@ -221,3 +221,16 @@ def test_snapshots_from_real_gpus_open(show, build, shared_data):
         path = shared_data / "snapshots" / f"{name}.pickle"
         page = show(path)
         assert figures(page, "#moment h3")[0] == build.report(path)["devices"][0]["peak_allocated"]
+
+
+def test_a_plan_comes_first_with_the_figures_of_the_json(show, mlp):
+    device = mlp.report()["devices"][0]
+    target = device["whole_device"]["context"] + device["peak_allocated"] * 7 // 8
+    for size, fits in ((target, True), ("100MiB", False)):
+        plan = mlp.report("--target", size)["devices"][0]["plan"]
+        page = show("--target", size, mlp.trace)
+        peaks = [change["peak_allocated"] for change in plan["changes"]]
+        assert plan["fits"] == fits
+        assert page.locator("section").first.get_attribute("id") == "plan"
+        assert figures(page, "#plan table") == [plan["peak_before"], *peaks]
+        assert ("Nothing fits" in page.inner_text("#plan")) != fits

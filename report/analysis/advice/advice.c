@@ -40,8 +40,9 @@ static uint64_t usual_amount(const struct traced_job *job, enum change change)
 {
     const struct subject *subject = &job->subject;
     const struct job *request = job->device->request->theory;
-    if (change == CHANGE_SHARDING && subject->gpus > 1 && !(request && request->gpus > 1))
-        return subject->gpus;
+    if (change == CHANGE_SHARDING && subject->gpus > 1 &&
+        !(request && request->gpus > subject->gpus))
+        return subject->is_sharded ? 2 * subject->gpus : subject->gpus;
     if (change == CHANGE_ACCUMULATION)
         return 2;
     if (job->withheld[change] && change != CHANGE_CHECKPOINTING)
@@ -162,9 +163,6 @@ static void make_plan(struct adviser *adviser, struct traced_job *job, struct ta
         *plan = (struct plan){target, .why_not = "the step's tensors do not explain the failure"};
     else if (leaks(device))
         plan->caveat = "Memory grows with each step, so this holds only until the leak fills it.";
-    else if (changes.of[CHANGE_SHARDING])
-        plan->caveat =
-            "Build the model on the CPU: no GPU may hold all of it before it is sharded.";
 }
 
 static void finish(void *state, struct device_report *device)

@@ -1,6 +1,5 @@
 #include "report/analysis/advice/described_job.h"
 
-#include "report/analysis/advice/rehearsal.h"
 #include "report/analysis/formula/refined.h"
 #include "report/analysis/formula/state.h"
 #include "report/model/evidence.h"
@@ -26,15 +25,17 @@ static struct job job_with(struct job job, const struct changes *changes)
     job.loss_parts = of[CHANGE_CHUNKED_LOSS];
     job.checkpointed_layers = of[CHANGE_CHECKPOINTING];
     job.checkpointing |= of[CHANGE_CHECKPOINTING] != 0;
-    if (of[CHANGE_MIXED_PRECISION])
+    if (of[CHANGE_MIXED_PRECISION]) {
         job.precision = PRECISION_AMP;
+        job.gathers_fp32 = true;
+    }
     job.halves_frozen = of[CHANGE_FROZEN_16BIT];
     if (of[CHANGE_FROZEN_4BIT])
         job.weight_bits = 4;
     if (of[CHANGE_SHARDING]) {
+        job.gathers_fp32 |= !job_gathers_weights(&job);
         job.gpus = of[CHANGE_SHARDING];
         job.shard = SHARD_FSDP;
-        job.gathers_fp32 = true;
     }
     return job;
 }
@@ -51,11 +52,10 @@ static struct variant variant_of_tape(const struct autograd *tape)
     return variant;
 }
 
-static struct demand weigh(void *context, const struct changes *changes, uint64_t gpu_bytes)
+struct demand described_job_weigh(const struct estimate *unchanged, const struct changes *changes,
+                                  struct conditions conditions, uint64_t gpu_bytes)
 {
-    const struct estimate *unchanged = context;
-    const struct job *job = &unchanged->job;
-    struct estimate estimate = {.job = job_with(*job, changes),
+    struct estimate estimate = {.job = job_with(unchanged->job, changes),
                                 .parameters = unchanged->parameters};
     if (!gpu_bytes) {
         refined_estimate(&estimate);
@@ -63,28 +63,37 @@ static struct demand weigh(void *context, const struct changes *changes, uint64_
     }
     struct autograd tape = refined_play(&estimate);
     struct variant variant = variant_of_tape(&tape);
-    bool has_nccl = job->gpus > 1 && job->shard != SHARD_LAYERS;
-    struct conditions conditions = {.settings = settings_default(),
-                                    .outside = CONTEXT_ALLOWANCE + (has_nccl ? NCCL_ALLOWANCE : 0),
-                                    .has_nccl = has_nccl,
-                                    .is_rough = true,
-                                    .keeps_margin = true};
     struct demand demand = rehearse(&variant, changes, &conditions, gpu_bytes);
     variant_deinit(&variant);
     autograd_deinit(&tape);
     return demand;
 }
 
-static void offer_for_training(struct subject *subject, const struct job *job)
+static struct demand weigh(void *context, const struct changes *changes, uint64_t gpu_bytes)
 {
-    uint64_t *most = subject->most.of;
+    const struct estimate *estimate = context;
+    bool has_nccl = estimate->job.gpus > 1 && estimate->job.shard != SHARD_LAYERS;
+    struct conditions conditions = {.settings = settings_default(),
+                                    .outside = CONTEXT_ALLOWANCE + (has_nccl ? NCCL_ALLOWANCE : 0),
+                                    .has_nccl = has_nccl,
+                                    .keeps_margin = true};
+    return described_job_weigh(estimate, changes, conditions, gpu_bytes);
+}
+
+static const char *fusable_class(enum optimizer optimizer)
+{
+    return optimizer < COUNT_OF(fusable) ? fusable[optimizer] : NULL;
+}
+
+static void offer_for_training(uint64_t most[CHANGE_COUNT], const struct job *job)
+{
     if (!job->offload_optimizer) {
         most[CHANGE_FUSED_OPTIMIZER] =
-            subject->optimizer_class && job->optimizer_kernel != KERNEL_FUSED;
+            fusable_class(job->optimizer) && job->optimizer_kernel != KERNEL_FUSED;
         most[CHANGE_LIGHTER_OPTIMIZER] = has_lighter_optimizer(job->optimizer);
     }
-    if (job->shard < SHARD_ZERO3)
-        most[CHANGE_SHARDING] = job->gpus > 1 ? job->gpus : GPUS_OF_A_NODE;
+    if (job->shard != SHARD_LAYERS)
+        most[CHANGE_SHARDING] = most_gpus(job->gpus, job_gathers_weights(job));
     if (!job_has_activations(job))
         return;
     most[CHANGE_MIXED_PRECISION] = job->precision == PRECISION_FP32;
@@ -94,29 +103,35 @@ static void offer_for_training(struct subject *subject, const struct job *job)
         most[CHANGE_CHECKPOINTING] = job->model.layers + job->model.decoder_layers;
 }
 
+struct changes described_job_offers(const struct job *job)
+{
+    struct changes most = {.of[CHANGE_EXPANDABLE_SEGMENTS] = 1};
+    most.of[CHANGE_ACCUMULATION] = job_has_activations(job) && job->batch > 1 ? job->batch : 0;
+    if (job->inference || job->lora_rank) {
+        most.of[CHANGE_FROZEN_16BIT] = precision_dtype(job->precision) == DTYPE_FP32;
+        most.of[CHANGE_FROZEN_4BIT] = job->weight_bits != 4;
+    }
+    if (!job->inference)
+        offer_for_training(most.of, job);
+    return most;
+}
+
 void plan_from_estimate(struct plan *plan, const struct estimate *estimate, struct target target)
 {
     const struct job *job = &estimate->job;
     struct subject subject = {
+        .most = described_job_offers(job),
         .gpus = job->gpus,
+        .is_sharded = job_gathers_weights(job),
         .evidence = SEEN_TRANSFORMERS,
         .batch = job->batch,
         .optimizer = job->optimizer,
-        .optimizer_class = job->optimizer < COUNT_OF(fusable) ? fusable[job->optimizer] : NULL,
+        .optimizer_class = fusable_class(job->optimizer),
         .inference = job->inference,
         .lacks_bf16 = target.gpu && lacks_bf16(target.gpu->major),
         .weigh = weigh,
         .context = (void *)estimate,
     };
-    uint64_t *most = subject.most.of;
-    most[CHANGE_EXPANDABLE_SEGMENTS] = 1;
-    most[CHANGE_ACCUMULATION] = job_has_activations(job) && job->batch > 1 ? job->batch : 0;
-    if (job->inference || job->lora_rank) {
-        most[CHANGE_FROZEN_16BIT] = precision_dtype(job->precision) == DTYPE_FP32;
-        most[CHANGE_FROZEN_4BIT] = job->weight_bits != 4;
-    }
-    if (!job->inference)
-        offer_for_training(&subject, job);
     plan_init(plan, &subject, target);
     if (!job_has_activations(job))
         plan->caveat = "Activations are left out, so this is the least that the job needs.";

@@ -1,7 +1,9 @@
 /* Which changes a traced job has not made yet, and which of those can be weighed. */
 #include <string.h>
 
+#include "report/analysis/advice/described_job.h"
 #include "report/analysis/advice/traced_job.h"
+#include "report/read/inventory.h"
 
 /* The classes in torch.optim that take `fused=True`. */
 #define FUSABLE " Adam AdamW SGD Adagrad "
@@ -9,6 +11,7 @@
 #define LEAST_FROZEN 10
 
 #define COMPILED "the compiler chooses anew what to keep for backward"
+#define OWN_PRECISION "DeepSpeed keeps its own copies of the weights"
 #define SECOND_ORDER "backward builds a graph of its own, which keeps what it uses"
 
 static void offer(struct traced_job *job, enum change change, uint64_t most, const char *doubt)
@@ -27,9 +30,13 @@ static uint64_t evidence_of_passes(const struct sample *sample)
     return evidence;
 }
 
-/* The backward of a backward has nodes such as ConvolutionBackwardBackward0. */
-static bool is_second_order(const struct sample *sample)
+/* Where the calls of backward were not observed, the backward of a backward shows by its nodes,
+ * such as ConvolutionBackwardBackward0. */
+static bool is_second_order(const struct device_report *device)
 {
+    const struct sample *sample = &device->theory->sample;
+    if (device->model.backward_kinds & BACKWARD_CREATES_GRAPH)
+        return true;
     ARRAY_FOREACH (block, &sample->blocks)
         if (block->phase == PHASE_BACKWARD &&
             strstr(block_origin(sample, block)->operator_name, "BackwardBackward"))
@@ -90,12 +97,26 @@ static const struct finding *find_finding(const struct device_report *device, co
     return NULL;
 }
 
+static bool is_from_timm(const struct baseline *baseline)
+{
+    const struct sample *sample = baseline->sample;
+    if (!baseline->layer || !baseline->units.count)
+        return false;
+    for (uint32_t stack = sample->blocks.items[baseline->units.items->first].stack; stack;
+         stack = stack_caller(sample->catalog, stack))
+        if (strstr(stack_frame(sample->catalog, stack)->file, "/timm/models/"))
+            return true;
+    return false;
+}
+
 static void offer_checkpointing(struct traced_job *job, uint64_t seen, const char *doubt)
 {
     const struct baseline *baseline = &job->baseline;
     struct subject *subject = &job->subject;
     const struct finding *inert = find_finding(job->device, "inert_checkpointing");
-    subject->checkpointing_words = inert ? inert->advice : NULL;
+    subject->checkpointing_words = inert                    ? inert->advice
+                                   : is_from_timm(baseline) ? "model.set_grad_checkpointing()"
+                                                            : NULL;
     subject->has_some_checkpointing = seen & (SEEN_CHECKPOINT | SEEN_RECOMPUTE);
     subject->whole_model_only = !baseline->has_places || inert;
     bool is_open = baseline->layers > 1;
@@ -119,6 +140,13 @@ static const char *class_of_optimizer(const struct sample *sample, const struct 
     return NULL;
 }
 
+/* One that has yet to take a step has left no frame. */
+static const char *class_of_listed_optimizer(const struct inventory *inventory)
+{
+    return inventory && inventory->optimizers.count ? inventory->optimizers.items[0].class_name
+                                                    : NULL;
+}
+
 static void offer_optimizers(struct traced_job *job)
 {
     const struct sample *sample = job->baseline.sample;
@@ -132,10 +160,10 @@ static void offer_optimizers(struct traced_job *job)
         has_scratch = true;
         name = name ?: class_of_optimizer(sample, block);
     }
+    if (!name && sample->projected)
+        name = class_of_listed_optimizer(job->device->model.inventory);
     job->subject.optimizer_class = name;
-    /* Scratch that a failure kept from being made has no stack. */
-    bool fuses = name ? has_word(FUSABLE, name) : job->device->model.totals.failures;
-    fuses &= name || optimizer == OPTIMIZER_ADAM || optimizer == OPTIMIZER_ADAMW;
+    bool fuses = name && has_word(FUSABLE, name);
     offer(job, CHANGE_FUSED_OPTIMIZER,
           has_scratch && fuses && traits->job.optimizer_kernel != KERNEL_FUSED, NULL);
     offer(job, CHANGE_LIGHTER_OPTIMIZER, has_lighter_optimizer(optimizer) && traits->state_bytes,
@@ -160,11 +188,14 @@ static void offer_sharding(struct traced_job *job, const char *doubt)
 {
     const struct device_report *device = job->device;
     const struct job *request = device->request->theory;
-    if (device->model.evidence & (SEEN_FSDP | SEEN_DEEPSPEED) ||
+    const struct subject *subject = &job->subject;
+    /* DeepSpeed's stage decides what is sharded, and a trace does not show it. */
+    if (device->model.evidence & SEEN_DEEPSPEED || (subject->is_sharded && subject->gpus < 2) ||
         !job->baseline.traits->parameter_bytes)
         return;
-    uint64_t gpus = MAX(job->subject.gpus, GPUS_OF_A_NODE);
-    offer(job, CHANGE_SHARDING, request && request->gpus > 1 ? request->gpus : gpus, doubt);
+    bool is_chosen = request && request->gpus > subject->gpus;
+    offer(job, CHANGE_SHARDING,
+          is_chosen ? request->gpus : most_gpus(subject->gpus, subject->is_sharded), doubt);
 }
 
 static void offer_for_training(struct traced_job *job)
@@ -172,20 +203,44 @@ static void offer_for_training(struct traced_job *job)
     const struct baseline *baseline = &job->baseline;
     const struct sample *sample = baseline->sample;
     uint64_t seen = evidence_of_passes(sample);
-    const char *second_order = is_second_order(sample) ? SECOND_ORDER : NULL;
+    const char *second_order = is_second_order(job->device) ? SECOND_ORDER : NULL;
     const char *doubt = second_order ?: seen & SEEN_COMPILED ? COMPILED : NULL;
     const struct shape *logits = baseline->logits;
     bool is_fp32 = baseline->traits->job.precision == PRECISION_FP32 &&
                    !(job->device->model.evidence & SEEN_AUTOCAST);
 
-    job->subject.mixes_samples = has_batch_norm(sample);
-    offer(job, CHANGE_MIXED_PRECISION, is_fp32, doubt);
+    offer(job, CHANGE_MIXED_PRECISION, is_fp32,
+          job->device->model.evidence & SEEN_DEEPSPEED ? OWN_PRECISION : doubt);
     offer(job, CHANGE_CHUNKED_LOSS, logits ? logits->elements / logits->dims[logits->rank - 1] : 0,
           doubt);
     offer_checkpointing(job, seen, doubt);
     offer_optimizers(job);
     offer_frozen(job, doubt);
     offer_sharding(job, second_order);
+}
+
+/* The formula knows the layers and the logits that the run never reached. */
+static void offer_by_formula(struct traced_job *job)
+{
+    struct changes most = described_job_offers(&job->formula->job);
+    static const enum change unseen[] = {CHANGE_CHUNKED_LOSS, CHANGE_ACCUMULATION,
+                                         CHANGE_CHECKPOINTING, CHANGE_FROZEN_16BIT,
+                                         CHANGE_FROZEN_4BIT};
+    for (size_t i = 0; i < COUNT_OF(unseen); i++)
+        offer(job, unseen[i], most.of[unseen[i]], job->withheld[unseen[i]]);
+    job->subject.batch = job->formula->job.batch;
+    job->subject.whole_model_only = job->subject.checkpointing_words;
+    job->subject.evidence |= SEEN_TRANSFORMERS;
+}
+
+/* A trainer's setting holds even where the step was cut short. */
+static uint64_t passes_of_a_step(const struct traced_job *job)
+{
+    const struct inventory *inventory = job->device->model.inventory;
+    double set = inventory ? setting_number(inventory->trainer, "gradient_accumulation_steps") : 0;
+    if (set > 1)
+        return estimate_bytes(fmin(set, UINT32_MAX));
+    return job->baseline.traits->job.accumulation ? job->baseline.passes.count : 1;
 }
 
 void offers_find(struct traced_job *job)
@@ -203,8 +258,9 @@ void offers_find(struct traced_job *job)
         subject->evidence = (subject->evidence & ~model_libraries) | baseline->library |
                             (evidence_of_passes(baseline->sample) & SEEN_DIFFUSERS);
     subject->batch = baseline->batch;
-    subject->accumulation = traits->job.accumulation ? baseline->passes.count : 1;
+    subject->accumulation = passes_of_a_step(job);
     subject->gpus = (uint64_t)MAX(device->source->run.world_size, 1);
+    subject->is_sharded = traits->sharded;
     subject->optimizer = traits->job.optimizer;
     subject->layer = baseline->layer;
     subject->inference = !traits->trains;
@@ -212,9 +268,14 @@ void offers_find(struct traced_job *job)
 
     offer(job, CHANGE_EXPANDABLE_SEGMENTS,
           !job->settings.expandable && !job->settings.async_backend, NULL);
-    offer(job, CHANGE_ACCUMULATION, baseline->batch > 1 ? baseline->batch : 0, NULL);
+    subject->mixes_samples = traits->trains && has_batch_norm(baseline->sample);
+    /* Batch norm needs two samples. */
+    uint64_t parts = subject->mixes_samples ? baseline->batch / 2 : baseline->batch;
+    offer(job, CHANGE_ACCUMULATION, parts > 1 ? parts : 0, NULL);
     if (baseline->passes.count)
         offer_for_training(job);
     else if (subject->inference)
         offer_frozen(job, NULL);
+    if (job->formula)
+        offer_by_formula(job);
 }

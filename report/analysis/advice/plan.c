@@ -38,6 +38,10 @@ void plan_init(struct plan *plan, const struct subject *subject, struct target t
     list_remedies(plan, subject, &changes);
     if (plan->remedies.count)
         plan->demand.allocated = plan->remedies.items[plan->remedies.count - 1].peak;
+    if (changes.of[CHANGE_SHARDING] && changes.of[CHANGE_FROZEN_4BIT])
+        plan->caveat = "FSDP shards 4-bit weights only with a 16-bit bnb_4bit_quant_storage.";
+    else if (changes.of[CHANGE_SHARDING] && !subject->is_sharded)
+        plan->caveat = "Build the model on the CPU, and shard it before it moves to the GPU.";
 }
 
 void plan_deinit(struct plan *plan)

@@ -115,13 +115,27 @@ static void follow_inputs(struct caster *caster, const struct sample_block *bloc
     }
 }
 
+/* Where backward never ran, a result that its maker does not keep is the next operator's input. */
+static enum policy saver_of(struct caster *caster, const struct sample_block *block)
+{
+    const struct sample *sample = caster->sample;
+    enum policy own = policy_of(caster, block->freed_after);
+    if (block->freed_after != block->stack || own == POLICY_KEEPS_RESULT ||
+        own == POLICY_FP32_KEEPS_RESULT)
+        return own;
+    const struct sample_block *next = block, *end = sample->blocks.items + sample->blocks.count;
+    while (next + 1 < end && (next->stack == block->stack || next->bucket == BUCKET_WORKSPACE))
+        next++;
+    return policy_of(caster, next->stack);
+}
+
 static void cast_block(struct caster *caster, const struct sample_block *block)
 {
     const struct sample *sample = caster->sample;
     enum policy maker = policy_of(caster, block->stack);
     bool in_forward =
         block->phase == PHASE_FORWARD || block_origin(sample, block)->evidence & SEEN_RECOMPUTE;
-    enum policy saver = policy_of(caster, in_forward ? block->freed_after : 0);
+    enum policy saver = in_forward ? saver_of(caster, block) : POLICY_FOLLOWS;
     bool *half = latest_is_half(caster, block_request(sample, block));
     if (is_fp32_policy(maker) || is_fp32_policy(saver))
         *half = false;
@@ -154,7 +168,7 @@ static void add_trained_casts(struct caster *caster, const struct training_pass 
         const struct shape *shape = block_shape(caster->sample, block);
         if (block->phase != PHASE_BACKWARD || shape->rank < 2 ||
             marks_of(variant->baseline, block) & MARK_OF_BATCH ||
-            policy_of(caster, block->stack) < POLICY_LINEAR)
+            (block->stack && policy_of(caster, block->stack) < POLICY_LINEAR))
             continue;
         size_t group = 0;
         while (group < trained->count && (!shape_is_like(shape, trained->items[group].shape) ||

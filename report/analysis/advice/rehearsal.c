@@ -6,13 +6,13 @@
 /* The second step is the first with the optimizer's state, and the third starts from its cache. */
 #define STEPS 3
 
-/* The share of the allocator's room that a plan leaves free for the estimate's error: where tensors
- * only change in size or lifetime, and where it has to guess at new ones. */
-#define MARGIN 0.02
-#define WIDE_MARGIN 0.04
+/* The share of the allocator's room that a plan leaves free for the estimate's error: the bound to
+ * which the tests hold its peak, and twice that where part of the step never ran. */
+#define MARGIN 0.05
+#define WIDE_MARGIN 0.10
 /* And beside that, without expandable segments. Which gaps the cache is left with hangs on the
  * exact order of requests, which is not known of a script that has been changed. */
-#define GAP_MARGIN 0.14
+#define GAP_MARGIN 0.11
 
 struct rehearsal {
     bool fits;
@@ -161,13 +161,9 @@ static struct rehearsal play(const struct variant *variant, const struct setting
     return rehearsal;
 }
 
-static double margin_of(const struct changes *changes, const struct conditions *conditions,
-                        bool expands)
+static double margin_of(const struct conditions *conditions, bool expands)
 {
-    bool guesses = conditions->is_rough || changes->of[CHANGE_MIXED_PRECISION] ||
-                   changes->of[CHANGE_FROZEN_16BIT] || changes->of[CHANGE_FROZEN_4BIT] ||
-                   changes->of[CHANGE_SHARDING];
-    double margin = guesses ? WIDE_MARGIN : MARGIN;
+    double margin = conditions->is_rough ? WIDE_MARGIN : MARGIN;
     return expands ? margin : fmax(margin + GAP_MARGIN, conditions->untidiness);
 }
 
@@ -179,8 +175,7 @@ struct demand rehearse(const struct variant *variant, const struct changes *chan
     uint64_t outside = conditions->outside;
     if (changes->of[CHANGE_SHARDING] && !conditions->has_nccl)
         outside += NCCL_ALLOWANCE;
-    double margin =
-        conditions->keeps_margin ? margin_of(changes, conditions, settings.expandable) : 0;
+    double margin = conditions->keeps_margin ? margin_of(conditions, settings.expandable) : 0;
     uint64_t room = less_or_zero(gpu_bytes, outside);
     uint64_t spare = room - (uint64_t)((double)room / (1 + margin));
 

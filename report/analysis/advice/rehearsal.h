@@ -13,7 +13,7 @@ struct conditions {
     bool has_nccl;      /* its buffers are among those */
     uint64_t elsewhere; /* the most that is allocated outside the step */
     double untidiness;  /* the share by which a whole run needs more room than its one step */
-    bool is_rough;      /* even the unchanged step's tensors are a guess */
+    bool is_rough;      /* part of the step never ran, and its tensors are a guess */
     bool keeps_margin;  /* for the estimate's error */
 };
 

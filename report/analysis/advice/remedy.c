@@ -138,7 +138,10 @@ static void word_lighter(struct remedy *remedy, const struct subject *subject)
 static void word_sharding(struct remedy *remedy, const struct subject *subject)
 {
     remedy->title = xasprintf("sharding over %" PRIu64 " GPUs", remedy->amount);
-    remedy->words = cure_words(CURE_SHARDING, subject->evidence, subject->layer ?: "layer");
+    remedy->words = subject->is_sharded
+                        ? xasprintf("start %" PRIu64 " ranks in place of %" PRIu64, remedy->amount,
+                                    subject->gpus)
+                        : cure_words(CURE_SHARDING, subject->evidence, subject->layer ?: "layer");
     remedy->cost = "Each GPU runs this batch, and gathers the weights twice a step.";
     if (remedy->amount <= subject->gpus)
         remedy->brief_cost = "time";

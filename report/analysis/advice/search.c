@@ -73,7 +73,7 @@ static candidate_list list_concessions(const struct subject *subject)
             add_twins(&list, list.count, ranks[i].change, 1, ranks[i].cost);
     size_t count = list.count;
     uint64_t most = subject->most.of[CHANGE_SHARDING];
-    if (subject->gpus > 1 && most)
+    if (subject->gpus > 1 && most && !subject->is_sharded)
         add_twins(&list, count, CHANGE_SHARDING, subject->gpus, 0.5);
     for (uint64_t gpus = MAX(subject->gpus, 1); gpus < most;) {
         gpus = MIN(2 * gpus, most);

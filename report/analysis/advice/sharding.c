@@ -117,20 +117,36 @@ static void gather_unit(struct sharder *sharder, const struct unit_run *unit)
                                                        : unit->pass->backward_end + 0.03);
 }
 
+static bool is_state_or_weight(const struct piece *piece)
+{
+    return piece->bucket == BUCKET_PARAMETER || piece->bucket == BUCKET_OPTIMIZER ||
+           (piece->bucket == BUCKET_TEMPORARY && piece->phase == PHASE_OPTIMIZER);
+}
+
+/* What is gathered keeps its size. */
+static void shard_further(struct variant *variant, double share)
+{
+    ARRAY_FOREACH (piece, &variant->pieces)
+        if (is_state_or_weight(piece) || piece->bucket == BUCKET_GRADIENT)
+            piece->bytes *= share;
+}
+
 void variant_sharding(struct variant *variant, uint64_t gpus)
 {
     const struct baseline *baseline = variant->baseline;
+    if (baseline->traits->sharded) {
+        shard_further(variant, (double)baseline->traits->job.gpus / (double)gpus);
+        return;
+    }
     size_t layers = baseline->shards.count / baseline->passes.count ?: 1;
     AUTO_FREE double *gradients = xcalloc(layers + 1, sizeof *gradients);
     struct sharder sharder = {variant, &baseline->shards, 1 / (double)gpus, layers, gradients, 0,
                               0};
     share_out(&sharder, reduce_gradients(&sharder));
     ARRAY_FOREACH (piece, &variant->pieces) {
-        bool is_scratch = piece->bucket == BUCKET_TEMPORARY && piece->phase == PHASE_OPTIMIZER;
         if (piece->bucket == BUCKET_COMMUNICATION)
             piece->bytes = 0;
-        else if (piece->bucket == BUCKET_PARAMETER || piece->bucket == BUCKET_OPTIMIZER ||
-                 is_scratch)
+        else if (is_state_or_weight(piece))
             piece->bytes *= sharder.share;
     }
     ARRAY_FOREACH (unit, &baseline->shards)

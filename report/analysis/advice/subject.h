@@ -18,7 +18,8 @@ struct subject {
     struct changes most;
     bool whole_model_only; /* checkpointing takes all the layers or none */
     bool mixes_samples;    /* as batch norm does, so that a smaller batch changes the results */
-    uint64_t gpus;         /* that run it already, each with a whole copy */
+    uint64_t gpus;         /* that run it already */
+    bool is_sharded;       /* over those; else each has a whole copy */
 
     /* For the wording. */
     uint64_t evidence;            /* SEEN_ bits */
@@ -59,6 +60,13 @@ static inline bool has_lighter_optimizer(enum optimizer optimizer)
 static inline enum optimizer lighter_optimizer(enum optimizer optimizer)
 {
     return optimizer == OPTIMIZER_MOMENTUM ? OPTIMIZER_SGD : OPTIMIZER_ADAFACTOR;
+}
+
+/* One node, or the GPUs that are there; for a job that is sharded already, a few times those. */
+static inline uint64_t most_gpus(uint64_t gpus, bool is_sharded)
+{
+    uint64_t most = is_sharded ? 4 * gpus : gpus;
+    return most > GPUS_OF_A_NODE ? most : GPUS_OF_A_NODE;
 }
 
 static inline uint64_t part_of_batch(uint64_t batch, uint64_t parts)

@@ -1,9 +1,11 @@
 #include "report/analysis/advice/traced_job.h"
 
-#include "report/analysis/advice/rehearsal.h"
+#include "report/analysis/advice/described_job.h"
 #include "report/analysis/advice/search.h"
 #include "report/analysis/cache/cache.h"
 #include "report/base/gpus.h"
+
+#define SAME_NEED 12 /* to one part in this many */
 
 static struct variant variant_with(struct traced_job *job, const struct changes *changes)
 {
@@ -34,15 +36,18 @@ static uint64_t peak_elsewhere(const struct traced_job *job, const struct varian
 static struct demand weigh_variant(struct traced_job *job, const struct changes *changes,
                                    uint64_t gpu_bytes, bool keeps_margin)
 {
-    struct variant variant = variant_with(job, changes);
     struct conditions conditions = {
         .settings = job->settings,
         .outside = job->outside,
         .has_nccl = job->subject.gpus > 1,
-        .elsewhere = job->is_whole_run ? peak_elsewhere(job, &variant) : 0,
         .untidiness = job->untidiness,
+        .is_rough = job->baseline.sample->projected && !job->formula,
         .keeps_margin = keeps_margin,
     };
+    if (job->formula)
+        return described_job_weigh(job->formula, changes, conditions, gpu_bytes);
+    struct variant variant = variant_with(job, changes);
+    conditions.elsewhere = job->is_whole_run ? peak_elsewhere(job, &variant) : 0;
     struct demand demand = rehearse(&variant, changes, &conditions, gpu_bytes);
     variant_deinit(&variant);
     return demand;
@@ -116,11 +121,29 @@ void traced_job_take_whole_run(struct traced_job *job, struct elsewhere elsewher
     job->untidiness = find_untidiness(job);
 }
 
+/* A backward pass that never ran has no order to its blocks, and the formula's has. But it must
+ * come to the same need, or the script does more than the formula knows. */
+static const struct estimate *formula_for(const struct device_report *device)
+{
+    const struct theory_report *theory = device->theory;
+    const struct estimate *estimate = &theory->estimate;
+    bool is_whole_pass = true;
+    ARRAY_FOREACH (block, &theory->sample.blocks)
+        is_whole_pass &= block->stack || block->phase != PHASE_BACKWARD;
+    if (!theory->sample.projected || is_whole_pass || !theory->has_estimate ||
+        !job_has_activations(&estimate->job) || estimate->job.formula != FORMULA_REFINED)
+        return NULL;
+    return distance(estimate->total, device->need->bytes) <= device->need->bytes / SAME_NEED
+               ? estimate
+               : NULL;
+}
+
 void traced_job_init(struct traced_job *job, const struct device_report *device)
 {
     const struct what_if *what_if = &device->cache->what_if;
     *job = (struct traced_job){.subject = {.weigh = weigh, .context = job},
                                .device = device,
+                               .formula = formula_for(device),
                                .settings = what_if->recorded.settings,
                                .outside = what_if->outside ?: CONTEXT_ALLOWANCE};
     baseline_init(&job->baseline, device);

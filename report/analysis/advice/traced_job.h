@@ -19,6 +19,8 @@ struct traced_job {
     const struct device_report *device;
     struct baseline baseline;
     struct variant as_traced, mixed; /* the second is empty until it is needed */
+    /* Weighs in place of those, for a job that died before it showed a whole pass; or NULL. */
+    const struct estimate *formula;
     struct settings settings;
     uint64_t outside;
 

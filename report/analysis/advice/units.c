@@ -33,6 +33,29 @@ static void cut_evenly(const struct sample *sample, const struct training_pass *
     }
 }
 
+static bool outlives(const struct sample *sample, const struct unit_run *unit, size_t i)
+{
+    const struct sample_block *block = &sample->blocks.items[i];
+    return block->bucket != BUCKET_WEIGHT_CAST &&
+           (unit->last + 1 == sample->blocks.count ||
+            block->dies > sample->blocks.items[unit->last + 1].born);
+}
+
+/* A unit that ends by adding in place, as a ResNet's does, made its result earlier. Backward is
+ * done with that first. */
+static const struct sample_block *first_to_go(const struct sample *sample,
+                                              const struct unit_run *unit)
+{
+    const struct sample_block *first = NULL;
+    for (size_t i = unit->first; i <= unit->last; i++) {
+        const struct sample_block *block = &sample->blocks.items[i];
+        if (outlives(sample, unit, i) && block_shape(sample, block)->rank > 1 &&
+            (!first || block->dies < first->dies))
+            first = block;
+    }
+    return first;
+}
+
 /* The largest result of the last operator whose results outlive the unit. Its others are a norm's
  * statistics, or a mask. */
 static const struct sample_block *find_output(const struct sample *sample,
@@ -46,13 +69,11 @@ static const struct sample_block *find_output(const struct sample *sample,
              block_origin(sample, block)->operator_name !=
                  block_origin(sample, output)->operator_name))
             break;
-        bool outlives = unit->last + 1 == sample->blocks.count ||
-                        block->dies > sample->blocks.items[unit->last + 1].born;
-        if (outlives && block->bucket != BUCKET_WEIGHT_CAST &&
-            (!output || block->bytes > output->bytes))
+        if (outlives(sample, unit, i) && (!output || block->bytes > output->bytes))
             output = block;
     }
-    return output;
+    bool is_statistic = output && block_shape(sample, output)->rank == 1;
+    return is_statistic ? first_to_go(sample, unit) ?: output : output;
 }
 
 static bool is_freed_by_backward(const struct unit_run *unit, const struct sample_block *block)

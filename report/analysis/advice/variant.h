@@ -69,7 +69,7 @@ void variant_chunked_loss(struct variant *variant, uint64_t parts);
 void variant_checkpointing(struct variant *variant, uint64_t layers);
 void variant_fused_optimizer(struct variant *variant);
 void variant_optimizer(struct variant *variant, enum optimizer lighter);
-/* FSDP2 with a unit for each layer. */
+/* FSDP2 with a unit for each layer; or, where it is on, more GPUs. */
 void variant_sharding(struct variant *variant, uint64_t gpus);
 /* Runs each pass twice, the second time adding to the gradients. After it, times are no longer the
  * sample's. */

@@ -72,6 +72,8 @@ static const struct {
         "gradient_accumulation_steps=%s)"},
     {CURE_ACCUMULATION, SEEN_LIGHTNING, "batch_size=%s in the DataLoader, and "
         "Trainer(accumulate_grad_batches=%s)"},
+    {CURE_ACCUMULATION, SEEN_DEEPSPEED, "train_micro_batch_size_per_gpu %s and "
+        "gradient_accumulation_steps %s in DeepSpeed's config"},
     {CURE_ACCUMULATION, SEEN_ACCELERATE, "batch_size=%s in the DataLoader, and "
         "Accelerator(gradient_accumulation_steps=%s)"},
     {CURE_ACCUMULATION, PLAIN, "batches of %s, and one optimizer step for every %s calls of "

@@ -75,6 +75,7 @@ static void run_node(struct sample *draft, size_t saved, bool with_gradients)
     for (int i = 0; with_gradients && (!dtype || dtype_is_floating(dtype)) && i < 2; i++)
         projection_add(draft, gradient);
     projection_free(draft, saved);
+    draft->blocks.items[saved].freed_after = gradient.stack;
     for (size_t i = first; i < draft->blocks.count; i++)
         projection_free(draft, i);
 }

@@ -12,8 +12,10 @@ struct sample_block {
     uint64_t bytes;
     uint32_t born, dies; /* 0 for one that was there already; SAMPLE_STILL_LIVE */
     uint32_t stack, shape;
-    uint32_t freed_after; /* for one that backward freed: the stack of the node that did */
-    uint32_t module;      /* as in struct event; with `roles`, 0 for one that was there already */
+    /* For one that backward freed: the stack of the node that did. Where that node never ran, its
+     * own stack. */
+    uint32_t freed_after;
+    uint32_t module; /* as in struct event; with `roles`, 0 for one that was there already */
     uint8_t bucket, verdict, roles;
     /* It never existed in this size. Its shape is 0, or that of the block it was modelled on. */
     bool projected;

@@ -217,12 +217,28 @@ static const struct shape *usual_shape(const struct sample *sample, int rank, ui
     return best ? &sample->catalog->shapes.items[best] : NULL;
 }
 
+/* A model may fold windows or frames into its batch, or put the sequence first. Then the largest
+ * input tells the batch. It does not where the loop itself cuts that input into parts. */
+static uint64_t batch_of(const struct sample *sample, const struct shape *usual)
+{
+    const struct shape *input = NULL;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        if (block->verdict == VERDICT_BATCH && shape->rank >= 2 && shape->elements &&
+            (!input || shape->requested > input->requested))
+            input = shape;
+    }
+    bool is_hidden = input && (usual->dims[0] % input->dims[0] == 0 ||
+                               (usual->rank == 3 && usual->dims[1] == input->dims[0]));
+    return is_hidden ? input->dims[0] : usual->dims[0];
+}
+
 static void read_batch(struct job *job, const struct sample *sample,
                        const struct model_config *model)
 {
     const struct shape *shape = model ? usual_shape(sample, 3, model->hidden)
                                       : usual_shape(sample, 3, 0) ?: usual_shape(sample, 2, 0);
-    job->batch = shape ? shape->dims[0] : 0;
+    job->batch = !shape ? 0 : model ? shape->dims[0] : batch_of(sample, shape);
     job->sequence = shape && model ? shape->dims[1] : 0;
 }
 
@@ -276,7 +292,8 @@ void traits_init(struct traits *traits, const struct device_report *device,
     uint64_t evidence = device->model.evidence;
     int ranks = device->source->run.world_size;
     *traits = (struct traits){
-        .trains = device->model.backward_passes > 0 || (!sample->whole && sample->forward_start),
+        .trains = device->model.backward_passes > 0 || sample->backward_start ||
+                  (!sample->whole && sample->forward_start),
         .sharded = evidence & SEEN_FSDP,
     };
     struct job *job = &traits->job;

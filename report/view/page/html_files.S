@@ -23,6 +23,7 @@
     .incbin "report/view/page/assets/summary.js"
     .incbin "report/view/page/assets/tables.js"
     .incbin "report/view/page/assets/modules.js"
+    .incbin "report/view/page/assets/plan.js"
     .incbin "report/view/page/assets/timeline_paint.js"
     .incbin "report/view/page/assets/timeline.js"
     .incbin "report/view/page/assets/flame.js"

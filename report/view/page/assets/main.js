@@ -1,6 +1,7 @@
 // Puts the page together.
 
 const SECTIONS = [
+  planSection,
   findingsSection,
   cellSection,
   timelineSection,

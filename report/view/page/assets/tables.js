@@ -94,8 +94,14 @@ function adviceTable({ advice = [] }) {
   );
 }
 
+function withheldHints({ advice_withheld: withheld = [] }) {
+  const titlesOf = (why) => withheld.filter((each) => each.why === why).map((each) => each.title);
+  const reasons = [...new Set(withheld.map((each) => each.why))];
+  return reasons.length && reasons.map((why) => hint(`No estimate, as ${why}: ${titlesOf(why).join("; ")}.`));
+}
+
 function whatIfSection(device) {
-  const tables = [settingsTable(device), adviceTable(device)];
+  const tables = [settingsTable(device), adviceTable(device), withheldHints(device)];
   return tables.some(Boolean) && section("what-if", "What if", null, tables);
 }
 
