@@ -160,8 +160,15 @@ static size_t write_link(struct writer *writer, const char *from, const struct n
     enum keys keys = writer->keys;
     bool is_dict_of_names = to->flags & NODE_PARTS || to->object == python_own_dict(from);
     writer->keys = is_dict_of_names ? KEYS_ATTRIBUTES : KEYS_DATA;
-    if (is_dict_of_names)
+    if (is_dict_of_names ||
+        (python_type(to->object) == python_api.PyFrame_Type && python_is_a(from, "generator")))
         return 1;
+    /* threading.local has a dict of each thread's attributes. */
+    if (count > 1 && python_is(to->object, PYTHON_DICT) &&
+        python_is(rest[1]->object, PYTHON_DICT) && python_is_a(from, "_local")) {
+        writer->keys = KEYS_ATTRIBUTES;
+        return 2;
+    }
     size_t taken = python_type(from) == python_api.PyFunction_Type
                        ? write_function_link(writer, from, rest, count)
                        : 0;

@@ -91,16 +91,28 @@ static const char *traceback_of(const char *exception)
     return python_type(traceback) == python_api.PyTraceBack_Type ? traceback : NULL;
 }
 
+/* The exception that was being handled when this one was raised. It follows the traceback. */
+static const char *context_of(const char *exception)
+{
+    return python_is(exception, PYTHON_EXCEPTION)
+               ? pointer_at(exception,
+                            python_interpreter.layout.heap.exception_traceback + sizeof(void *))
+               : NULL;
+}
+
 /* The frames that the failure has just unwound are the program's own, as if they still ran. So are
  * those of an exception that ended it. */
 static void add_unwound_frames(struct walk *walk, const char *sys)
 {
     const char *exception = NULL;
-    if (!python_handled_exceptions(python_thread(), &exception, 1))
+    bool is_handled = python_handled_exceptions(python_thread(), &exception, 1);
+    if (!is_handled)
         exception = python_dict_get(sys, "last_value");
     if (walk->reason != TRACE_CENSUS_EXIT &&
         (walk->reason != TRACE_CENSUS_FAILURE || !python_is_a(exception, "RuntimeError")))
         return;
+    if (!is_handled)
+        add_object_root(walk, context_of(exception), TRACE_ROOT_HANDLED, COST_OF(STAGE_TRACEBACKS));
     unsigned depth = 0, count = 0;
     for (const char *traceback = traceback_of(exception); traceback && count++ < MOST_FRAMES;
          traceback = pointer_at(traceback, PYTHON_TRACEBACK_NEXT)) {

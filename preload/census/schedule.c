@@ -139,6 +139,14 @@ void census_forget_parent(void)
 #define LEVEL_PARTS 8
 #define LEAST_RISE (1 << 20)
 
+COLD void growth_watch_see_failure(struct growth_watch *watch)
+{
+    watch->floor = UINT64_MAX;
+    watch->window_end = watch->count + SHORTEST_WINDOW;
+    watch->last_floor = watch->last_level / 2;
+    watch->has_freed = true;
+}
+
 COLD bool growth_watch_decide(struct growth_watch *watch, uint64_t level)
 {
     bool is_due = false;

@@ -32,6 +32,9 @@ struct growth_watch {
 
 bool growth_watch_decide(struct growth_watch *watch, uint64_t level);
 
+/* A program that goes on after a failure may still hold what the attempt had made. */
+void growth_watch_see_failure(struct growth_watch *watch);
+
 /* Call for each allocation, with the bytes that are allocated after it. */
 static inline bool growth_is_due(struct growth_watch *watch, uint64_t level, uint64_t bytes)
 {

@@ -58,8 +58,11 @@ static __attribute__((noinline, flatten)) bool record_block(const struct block_r
     torch_thread.cast_source = 0;
     if (UNLIKELY(shape.rank < 0 && !shape.number))
         savers_note_scratch(device, report->address);
-    return report->address && growth_is_due(&torch_devices[device->index].growth,
-                                            (uint64_t)report->allocated, site.bytes);
+    struct growth_watch *growth = &torch_devices[device->index].growth;
+    if (LIKELY(report->address))
+        return growth_is_due(growth, (uint64_t)report->allocated, site.bytes);
+    growth_watch_see_failure(growth);
+    return false;
 }
 
 static __attribute__((noinline, flatten)) void record_free(const struct block_report *report)

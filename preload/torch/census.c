@@ -86,13 +86,14 @@ static void claim_blocks(struct census *census, uint32_t *next, uint64_t deadlin
     walk->is_partial |= was_partial;
 }
 
-/* While the program runs, what is newer than the last census may be on its way to a variable. */
+/* While the program runs, what is newer than the last census may be on its way to a variable.
+ * What was not made as a tensor is mostly a workspace, and is sought only at a failure. */
 static struct amount unclaimed(const struct census *census, bool counts_new)
 {
     struct amount amount = {0};
     for (const struct census_block *block = census->blocks;
          block < census->blocks + census->block_count; block++)
-        if (!block->claim && !block->is_scratch &&
+        if (!block->claim && (!block->is_scratch || census->walk.reason == TRACE_CENSUS_FAILURE) &&
             (counts_new || block->serial < progress.allocations[block->device]))
             amount = (struct amount){amount.bytes + block->bytes, amount.blocks + 1};
     return amount;

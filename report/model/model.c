@@ -76,10 +76,12 @@ void model_init(struct model *model, struct source *source, size_t device,
     model->roles = survey->roles;
     model->backward_kinds = survey->backward_kinds;
     model->graph_replays = survey->graph_replays;
+    stale_models_find(&model->stale, model);
 }
 
 void model_deinit(struct model *model)
 {
+    stale_models_deinit(&model->stale);
     survey_deinit(model->survey);
     free(model->survey);
     ARRAY_FREE(&model->variables.verdicts);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/model/origin.h"
+#include "report/model/stale.h"
 #include "report/model/totals.h"
 #include "report/model/variables.h"
 #include "report/model/verdict.h"
@@ -37,6 +38,7 @@ struct model {
     uint8_t roles;                     /* every enum block_role that was observed */
     uint8_t backward_kinds;            /* every enum backward_kind */
     uint64_t graph_replays;
+    struct stale_models stale;
     struct survey *survey;
     struct variables variables; /* TensorFlow's */
 };

@@ -116,6 +116,9 @@ void source_close(struct source *source)
     ARRAY_FOREACH (inventory, &source->inventories)
         inventory_deinit(inventory);
     ARRAY_FREE(&source->inventories);
+    ARRAY_FOREACH (census, &source->censuses)
+        recorded_census_deinit(census);
+    ARRAY_FREE(&source->censuses);
     catalog_deinit(&source->catalog);
     free(source);
 }

@@ -4,6 +4,7 @@
 
 #include "report/base/error.h"
 #include "report/read/catalog.h"
+#include "report/read/census.h"
 #include "report/read/event.h"
 #include "report/read/framework.h"
 #include "report/read/inventory.h"
@@ -51,8 +52,9 @@ struct run_info {
 struct source {
     struct run_info run;
     struct catalog catalog;
-    ARRAY(struct device_info) devices; /* by rising index */
-    ARRAY(struct inventory) inventories; /* by rising time */
+    ARRAY(struct device_info) devices;      /* by rising index */
+    ARRAY(struct inventory) inventories;    /* by rising time */
+    ARRAY(struct recorded_census) censuses; /* the same */
     const struct source_format *format;
     void *state; /* the format's own */
     int descriptor;

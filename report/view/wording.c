@@ -42,3 +42,17 @@ struct phrase phrase_count(uint64_t count)
     }
     return phrase;
 }
+
+struct phrase phrase_sighting(const struct sighting *sighting)
+{
+    const struct recorded_census *census = sighting->census;
+    struct phrase phrase;
+    if (census->is_at_failure || census->is_at_exit)
+        snprintf(phrase.text, sizeof phrase.text, "at %s",
+                 census->is_at_exit ? "exit" : "the failure");
+    else if (sighting->is_in_gap)
+        snprintf(phrase.text, sizeof phrase.text, "after %.1f s", (double)census->time_ns / 1e9);
+    else
+        snprintf(phrase.text, sizeof phrase.text, "in %.200s", WHEN(&sighting->mark));
+    return phrase;
+}

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "report/analysis/core/location.h"
-#include "report/analysis/usage/live.h"
+#include "report/analysis/usage/holders.h"
 
 struct phrase {
     char text[256];
@@ -13,6 +13,8 @@ struct phrase {
 struct phrase phrase_line(const struct code_line *line);
 /* "step 3, backward", or "load" before the first step. */
 struct phrase phrase_when(uint32_t step, enum phase phase);
+/* "at the failure", "at exit" or "in step 3, backward". */
+struct phrase phrase_sighting(const struct sighting *sighting);
 /* "1,234,567" */
 struct phrase phrase_count(uint64_t count);
 

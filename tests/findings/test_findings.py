@@ -9,6 +9,8 @@ import pytest
 PROGRAMS = Path(__file__).with_name("programs")
 KINDS = [
     "leak",
+    "stale_model",
+    "failed_attempt",
     "gc_delay",
     "no_backward",
     "optimizer_peak",
@@ -25,7 +27,7 @@ OPTIONS = {
     "past_the_size_cap": {"env": {"VRAMTRACE_MAX_SIZE": "256KiB"}},
 }
 SLOW = {"past_the_size_cap", "prepared_by_peft"}
-FIGURES = ("bytes", "bytes_per_step", "bytes_per_batch", "passes", "device")
+FIGURES = ("bytes", "bytes_per_step", "bytes_per_batch", "passes", "device", "will_reach")
 # Findings count whole blocks, which the allocator rounds up.
 ROUNDING = 0.01
 
@@ -46,9 +48,14 @@ def forms(program, arguments, quick=None):
 
 
 UNDER_FRAMEWORKS = forms("frameworks", ["fixed"], quick=0)
-FAULTS = [form for kind in KINDS for form in forms(kind, ["fixed"])] + UNDER_FRAMEWORKS
-TWINS = [form for kind in KINDS for form in forms(kind, ["fixed"], quick=2)] + UNDER_FRAMEWORKS
-HEALTHY = forms("healthy", []) + forms("frameworks", [], quick=0)
+PROGRAMS_WITH_FAULTS = [*KINDS, "retention"]
+FAULTS = [
+    form for kind in PROGRAMS_WITH_FAULTS for form in forms(kind, ["fixed"])
+] + UNDER_FRAMEWORKS
+TWINS = [
+    form for kind in PROGRAMS_WITH_FAULTS for form in forms(kind, ["fixed"], quick=2)
+] + UNDER_FRAMEWORKS
+HEALTHY = forms("healthy", []) + forms("stale_model", []) + forms("frameworks", [], quick=0)
 
 
 def run(gpu, program, form, *flags):
@@ -67,6 +74,8 @@ def test_fault_is_found(gpu, program, form):
     for figure in set(FIGURES) & set(known):
         assert finding[figure] == pytest.approx(known[figure], rel=ROUNDING), figure
     assert known.get("advice", "") in finding["advice"]
+    assert known.get("summary", "") in finding["summary"]
+    assert known.get("holder", "") in (finding["holder"] or "")
     if "inner" in known:
         assert known["inner"] in finding["inner"]["file"]
     others = {each["kind"] for each in findings} & set(KINDS) - {kind}
@@ -75,7 +84,8 @@ def test_fault_is_found(gpu, program, form):
 
 @pytest.mark.parametrize(("program", "form"), TWINS)
 def test_fixed_twin_raises_nothing(gpu, program, form):
-    assert run(gpu, program, form, "--fixed")[1] == []
+    known, findings = run(gpu, program, form, "--fixed")
+    assert [each["kind"] for each in findings] == known.get("twin", [])
 
 
 @pytest.mark.parametrize(("program", "form"), HEALTHY)

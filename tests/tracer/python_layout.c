@@ -54,6 +54,7 @@ int main(void)
     AT(layout->heap.handled_previous, _PyErr_StackItem, previous_item);
     AT(layout->heap.thread_context, PyThreadState, context);
     AT(layout->heap.exception_traceback, PyBaseExceptionObject, traceback);
+    AT(layout->heap.exception_traceback + sizeof(void *), PyBaseExceptionObject, context);
     AT(layout->heap.code_names, PyCodeObject, co_names);
     AT(layout->heap.code_stack_size, PyCodeObject, co_stacksize);
 #if PY_MINOR_VERSION < 11

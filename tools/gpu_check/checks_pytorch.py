@@ -97,6 +97,19 @@ def check_losses(probes: Probes) -> Outcome:
     return verdict(faults, "losses and PyTorch's figures are the same without the tracer", details)
 
 
+def check_holders(probes: Probes) -> Outcome:
+    result = probes.trace("holders", "probe_holders.py")
+    named = {holder["path"]: holder["bytes"] for holder in probes.device(result)["holders"]}
+    faults = [
+        f"{path} holds {size} bytes, and the census says {named.get(path)}"
+        for path, size in result.said["holders"].items()
+        if named.get(path) != size
+    ]
+    if result.said != probes.bare("holders", "probe_holders.py").said:
+        faults.append("the census changes the program's results")
+    return verdict(faults, "the census names a list and its graphs to the byte, unnoticed", named)
+
+
 def check_unattributed(probes: Probes) -> Outcome:
     """Kernels that load as they are needed take memory with no call that we could see."""
     result = train_alone(probes)

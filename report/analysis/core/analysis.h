@@ -31,6 +31,7 @@ struct device_report {
     struct usage *usage;
     struct breakdown *breakdown;
     struct module_usage *modules;
+    struct holder_usage *holders;
     struct timelines *timelines;
     struct explanation *explanation;
     struct cells *cells;

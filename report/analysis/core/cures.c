@@ -38,11 +38,10 @@ static const struct {
         "Trainer's `preprocess_logits_for_metrics`."},
     {CURE_GATHER_ON_CPU, PLAIN, "Each `cat` needs twice the result's size. Move each piece with "
         "`.cpu()` and join them once, after the loop, or keep only the metric."},
-    {CURE_DROP_RESULTS, SEEN_LIGHTNING, "A list on the module or in a callback likely keeps them. "
-        "Use `self.log(..., on_epoch=True)`, or keep `.detach().cpu()` and clear the list at each "
-        "epoch's end."},
-    {CURE_DROP_RESULTS, PLAIN, "A list, a dict or a hook likely keeps them. Keep `.item()` or "
-        "`.detach().cpu()` instead: `.detach()` alone leaves the tensor on the GPU."},
+    {CURE_DROP_RESULTS, SEEN_LIGHTNING, "Use `self.log(..., on_epoch=True)`, or keep "
+        "`.detach().cpu()` in `%s` and clear it at each epoch's end."},
+    {CURE_DROP_RESULTS, PLAIN, "Keep `.item()` or `.detach().cpu()` in `%s`: "
+        "`.detach()` alone leaves the tensor on the GPU."},
     {CURE_LOAD_ON_CPU, SEEN_LIGHTNING, "Pass `map_location=\"cpu\"` to `load_from_checkpoint`, "
         "and move the model afterwards."},
     {CURE_LOAD_ON_CPU, PLAIN, "Pass `map_location=\"cpu\"` to `torch.load`: `load_state_dict` "

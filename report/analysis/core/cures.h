@@ -9,7 +9,7 @@ enum cure {
     CURE_BUCKET_VIEW,
     CURE_SLICED_LOSS,
     CURE_GATHER_ON_CPU,
-    CURE_DROP_RESULTS,
+    CURE_DROP_RESULTS, /* the detail is their holder */
     CURE_LOAD_ON_CPU,
     CURE_KEEP_16_BITS,
     CURE_FUSED_ADAMW,

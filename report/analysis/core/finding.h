@@ -1,15 +1,16 @@
 /* Something that costs memory, where it is, and what to change. */
 #pragma once
 
-#include "report/analysis/core/location.h"
+#include "report/analysis/core/holder.h"
 
-#define MOST_FIGURES 3
+#define MOST_FIGURES 4
 
 struct finding {
     const char *kind; /* a name that scripts rely on, such as "leak" */
     uint64_t bytes;   /* at stake */
     uint32_t stack;   /* 0 where no line is to blame */
     struct location location;
+    struct holder holder; /* of retained memory, where a census saw it */
     /* The finding owns these. */
     char *summary; /* what was seen */
     char *advice;  /* the change to make */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "report/analysis/core/cures.h"
-#include "report/analysis/findings/context.h"
+#include "report/analysis/findings/holder_words.h"
 #include "report/base/size.h"
 
 static bool is_loaded(const struct context *context, const struct live_block *block)
@@ -80,5 +80,7 @@ DETECTOR(checkpoint_load)
         return;
     struct finding *finding = finding_add(context, bytes, stack);
     finding->summary = word_summary(context, foreign);
+    finding_seek_holder(finding, context,
+                        origin_of(context->device->origins, stack)->user ?: stack);
     finding->advice = word_advice(context, stack);
 }

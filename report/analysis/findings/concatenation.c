@@ -34,6 +34,11 @@ struct concatenations {
     uint64_t work; /* bytes of intermediate results so far */
 };
 
+bool is_concatenation(const struct origin *origin)
+{
+    return has_word(OPERATORS, origin->operator_name);
+}
+
 struct concatenations *concatenations_create(const struct context *context)
 {
     const struct device_report *device = context->device;
@@ -44,7 +49,7 @@ struct concatenations *concatenations_create(const struct context *context)
         /* A model that only infers and grows a tensor is keeping its KV cache. */
         bool is_cache = origin->evidence & SEEN_GENERATION ||
                         (origin->evidence & SEEN_MODULE_CALL && !device->model.backward_passes);
-        if (!is_cache && has_word(OPERATORS, origin->operator_name)) {
+        if (!is_cache && is_concatenation(origin)) {
             ARRAY_PUSH(&all->joiners);
             all->joiner_of[stack] = (uint32_t)all->joiners.count;
         }

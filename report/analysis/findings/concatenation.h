@@ -12,3 +12,6 @@ void concatenations_consume(struct concatenations *all, const struct context *co
 /* Adds each stack's largest, and frees `all`. */
 void concatenations_finish(struct concatenations *all, const struct context *context,
                            growth_list *growths);
+
+/* Whether the operator is `cat` or one of its other names. */
+bool is_concatenation(const struct origin *origin);

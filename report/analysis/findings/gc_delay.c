@@ -2,7 +2,7 @@
  * that comes before their line runs again, as after `del model`, has cost nothing. */
 #include <inttypes.h>
 
-#include "report/analysis/findings/context.h"
+#include "report/analysis/findings/holder_words.h"
 #include "report/base/size.h"
 
 /* The collector's frees between two allocations. */
@@ -90,6 +90,23 @@ static void follow_garbage(void *state, const struct context *context, const str
     }
 }
 
+static bool is_garbage_of(const struct kept_blocks *held, const struct sighting *sighting,
+                          const void *stack)
+{
+    (void)sighting;
+    return held->holder->root == ROOT_CYCLE && held->stack == *(const uint32_t *)stack;
+}
+
+static char *word_advice(const struct finding *finding, const struct context *context)
+{
+    if (finding->holder.path)
+        return word_release(&finding->holder);
+    AUTO_FREE char *none = word_no_holder(context);
+    return xasprintf("Break the reference cycle, which "
+                     "`torch.utils.viz._cycles.warn_tensor_cycles()` shows. %s",
+                     none);
+}
+
 static void report(const struct garbage_walk *walk, const struct context *context)
 {
     uint32_t worst = 0;
@@ -101,11 +118,9 @@ static void report(const struct garbage_walk *walk, const struct context *contex
         "Only Python's cycle collector frees these tensors. It found %s at once, by when this "
         "line had run %" PRIu32 " more time%s.",
         SIZE(walk->largest.bytes), walk->largest.oldest, walk->largest.oldest == 1 ? "" : "s");
-    finding->advice = xstrdup(
-        "They likely belong to an object that refers to itself: a parent and its child, a bound "
-        "method or closure stored on `self`, a saved exception. Break the cycle with `weakref`, or "
-        "`del` the tensor from the object. `torch.utils.viz._cycles.warn_tensor_cycles()` shows "
-        "the cycle.");
+    struct found_holder found = holder_with_most(context->device->holders, is_garbage_of, &worst);
+    finding_set_holder(finding, context, &found);
+    finding->advice = word_advice(finding, context);
     finding_set(finding, "collections", walk->late_collections);
 }
 

@@ -20,6 +20,8 @@
 struct leak_walk {
     struct piles *piles;
     struct concatenations *concatenations;
+    struct leak_signs signs;
+    bool *makes_casts; /* by stack */
 };
 
 typedef ARRAY(struct leak) leak_list;
@@ -27,14 +29,34 @@ typedef ARRAY(struct leak) leak_list;
 static void *start(const struct context *context)
 {
     struct leak_walk *walk = xcalloc(1, sizeof *walk);
-    *walk = (struct leak_walk){piles_create(context), concatenations_create(context)};
+    *walk = (struct leak_walk){.piles = piles_create(context),
+                               .concatenations = concatenations_create(context),
+                               .makes_casts =
+                                   xcalloc(context->device->catalog->stacks.count, sizeof(bool))};
     return walk;
+}
+
+static void see_backward(struct leak_signs *signs, const struct event *event, uint64_t index)
+{
+    struct backward_calls *calls =
+        event->backward & BACKWARD_CREATES_GRAPH ? &signs->creating : &signs->retaining;
+    *calls = (struct backward_calls){calls->first_event ?: index, index, event->stack};
 }
 
 static void consume(void *state, const struct context *context, const struct event *events,
                     size_t count)
 {
     struct leak_walk *walk = state;
+    for (size_t i = 0; i < count; i++) {
+        const struct event *event = &events[i];
+        if (event->kind != EVENT_ALLOC)
+            continue;
+        if (event->roles & BLOCK_CAST)
+            walk->makes_casts[event->stack] = true;
+        if (event->backward & (BACKWARD_KEEPS_GRAPH | BACKWARD_CREATES_GRAPH) &&
+            !(event->backward & BACKWARD_RETURNS_GRADIENTS))
+            see_backward(&walk->signs, event, context->first_index + i);
+    }
     piles_consume(walk->piles, context, events, count);
     if (walk->concatenations)
         concatenations_consume(walk->concatenations, context, events, count);
@@ -62,7 +84,9 @@ static bool is_meant(const struct leak *leak, const struct context *context)
         return true;
     if (growth->endless || growth->at_failure || growth->concatenated || leak->holds_graph)
         return false;
-    bool is_kv_cache = evidence & (SEEN_GENERATION | SEEN_ATTENTION) && !growth->grad_on;
+    bool is_hooks = leak->found.holder && *leak->found.holder->hook;
+    bool is_kv_cache =
+        evidence & (SEEN_GENERATION | SEEN_ATTENTION) && !growth->grad_on && !is_hooks;
     bool is_rollout = growth->bucket == BUCKET_INPUT;
     bool is_training_set = !growth->last_step && is_held_in_training(growth->stack, context);
     return is_kv_cache || is_rollout || is_training_set;
@@ -93,6 +117,16 @@ static void absorb(struct leak *leak, const struct growth *sum)
     leak->sum.tensors += sum->tensors;
 }
 
+/* Leaves `part` empty. */
+static void merge(struct leak *whole, struct leak *part)
+{
+    absorb(whole, &part->sum);
+    ARRAY_FOREACH (stack, &part->members)
+        *ARRAY_PUSH(&whole->members) = *stack;
+    ARRAY_FREE(&part->members);
+    *part = (struct leak){0};
+}
+
 COMPARATOR(by_bytes, struct growth, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->stack, b->stack))
 
 COMPARATOR(by_total, struct leak, by_bytes(&a->sum, &b->sum))
@@ -112,6 +146,7 @@ static leak_list join_by_source(growth_list *growths, const struct context *cont
             *leak = (struct leak){.largest = *growth, .sum = *growth};
         else
             absorb(leak, growth);
+        *ARRAY_PUSH(&leak->members) = growth->stack;
     }
     intern_deinit(&sources);
     ARRAY_SORT(&leaks, by_total);
@@ -132,8 +167,7 @@ static void join_graphs(leak_list *leaks, const struct context *context, bool ba
                 other->largest.first_event < graph->largest.last_event &&
                 graph->largest.first_event < other->largest.last_event &&
                 other->largest.inferring == graph->largest.inferring) {
-                absorb(graph, &other->sum);
-                *other = (struct leak){0};
+                merge(graph, other);
             }
         }
     }
@@ -153,11 +187,60 @@ static bool matters(const struct leak *leak, const struct context *context)
     const struct growth *sum = &leak->sum;
     if (is_meant(leak, context))
         return false;
+    /* A history that has reached its length has stopped growing. */
+    const struct listed_holder *holder = leak->found.holder;
+    if (leak->will_reach && !sum->at_failure)
+        return holder->length < holder->bound &&
+               is_share_of_peak(context, leak->will_reach, PARTS_IF_BOUNDED);
     if (!sum->endless || sum->rises < FEWEST_RISES)
         return is_share_of_peak(context, sum->bytes, PARTS_IF_BOUNDED);
     /* However small a loss is, its graph's nodes pile up in the host's memory. */
     bool is_loss = sum->grad_on && sum->bucket == BUCKET_OUTPUT && sum->per_step > 0;
     return is_loss || leak_is_fast(leak, context);
+}
+
+static bool is_of_stale_models(const struct leak *leak, const struct context *context)
+{
+    uint64_t bytes = 0;
+    ARRAY_FOREACH (block, &context->device->model.stale.blocks)
+        bytes += leak->has_stack[block->stack] ? block->bytes : 0;
+    return 2 * bytes >= leak->sum.bytes && was_found(context, "stale_model", 0);
+}
+
+static void mark_stacks(const struct leak *leak, bool is_member)
+{
+    ARRAY_FOREACH (stack, &leak->members)
+        leak->has_stack[*stack] = is_member;
+}
+
+static bool have_one_holder(const struct leak *one, const struct leak *other)
+{
+    const struct listed_holder *a = one->found.holder, *b = other->found.holder;
+    return a && b && a->path == b->path && a->function == b->function && a->root == b->root &&
+           one->sum.endless == other->sum.endless && one->sum.inferring == other->sum.inferring &&
+           !one->sum.concatenated && !other->sum.concatenated;
+}
+
+/* One list may keep what several lines make. */
+static void join_by_holder(leak_list *leaks, const struct context *context)
+{
+    ARRAY_FOREACH (leak, leaks) {
+        if (!leak->sum.bytes)
+            continue;
+        mark_stacks(leak, true);
+        leak->found = leak_holder(leak, context);
+        mark_stacks(leak, false);
+        if (!leak->found.holder)
+            continue;
+        leak->will_reach =
+            holder_of(context->device, leak->found.sighting, leak->found.holder).will_reach;
+        struct leak *first = leaks->items;
+        while (first < leak && !have_one_holder(first, leak))
+            first++;
+        if (first < leak)
+            merge(first, leak);
+    }
+    ARRAY_SORT(leaks, by_total);
 }
 
 static void finish(void *state, const struct context *context)
@@ -168,15 +251,28 @@ static void finish(void *state, const struct context *context)
     piles_finish(walk->piles, context, &growths);
     if (walk->concatenations)
         concatenations_finish(walk->concatenations, context, &growths);
+    ARRAY_FOREACH (growth, &growths)
+        walk->signs.casts_pile_up |= walk->makes_casts[growth->stack] && has_enough_rises(growth);
     leak_list leaks = join_by_source(&growths, context);
     join_graphs(&leaks, context, backward_frees);
+    AUTO_FREE bool *has_stack = xcalloc(context->device->catalog->stacks.count, sizeof *has_stack);
+    ARRAY_FOREACH (leak, &leaks) {
+        leak->has_stack = has_stack;
+        leak->signs = &walk->signs;
+    }
+    join_by_holder(&leaks, context);
     uint64_t largest = 0;
     ARRAY_FOREACH (leak, &leaks) {
-        if (leak->sum.bytes && leak->sum.bytes >= largest / DWARFED_BY && matters(leak, context)) {
+        mark_stacks(leak, true);
+        if (leak->sum.bytes && leak->sum.bytes >= largest / DWARFED_BY && matters(leak, context) &&
+            !is_of_stale_models(leak, context) && !leak_is_gathered_slices(leak, context)) {
             largest = largest ?: leak->sum.bytes;
             leak_report(leak, context);
         }
+        mark_stacks(leak, false);
+        ARRAY_FREE(&leak->members);
     }
+    free(walk->makes_casts);
     ARRAY_FREE(&leaks);
     ARRAY_FREE(&growths);
 }

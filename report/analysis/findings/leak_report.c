@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "report/analysis/core/cures.h"
 #include "report/analysis/device/device_memory.h"
+#include "report/analysis/findings/holder_words.h"
 #include "report/analysis/findings/leak.h"
 #include "report/base/size.h"
 #include "report/read/shape_text.h"
@@ -17,11 +17,16 @@ static uint64_t room_left(const struct context *context)
     return less_or_zero(context->device->info->total_bytes, context_peak(context) + others);
 }
 
+static bool fits_at_its_bound(const struct leak *leak, const struct context *context)
+{
+    return leak->will_reach && leak->will_reach <= leak->sum.bytes + room_left(context);
+}
+
 uint64_t leak_steps_left(const struct leak *leak, const struct context *context)
 {
     /* The old tensor and the new one are there together. */
     double per_step = leak->sum.per_step * (leak->sum.concatenated ? 2 : 1);
-    if (!leak->sum.endless || context->died || per_step < 1)
+    if (!leak->sum.endless || context->died || per_step < 1 || fits_at_its_bound(leak, context))
         return 0;
     return (uint64_t)ceil((double)room_left(context) / per_step);
 }
@@ -58,6 +63,9 @@ static char *word_outlook(const struct leak *leak, const struct context *context
     uint64_t steps_left = leak_steps_left(leak, context);
     if (leak->sum.at_failure)
         return xstrdup("until the GPU ran out of memory.");
+    if (leak->will_reach && !steps_left)
+        return xasprintf("until it has its %" PRIu64 " entries: it will reach %s.",
+                         leak->found.holder->bound, SIZE(leak->will_reach));
     if (!leak->sum.endless)
         return xstrdup("until the loop ends, so a longer loop needs more.");
     if (!steps_left)
@@ -73,33 +81,6 @@ static char *word_outlook(const struct leak *leak, const struct context *context
                      context->step + steps_left);
 }
 
-/* NULL where the words depend on the library in use. */
-static const char *word_advice(const struct leak *leak, const struct context *context)
-{
-    const struct growth *growth = &leak->largest;
-    const struct origin *origin = origin_of(context->device->origins, growth->stack);
-    if (!origin->python)
-        return "Free each allocation once the loop is done with it, or allocate once and reuse it.";
-    if (leak->holds_graph && growth->inferring)
-        return "A loss or an output is likely kept, as by `total += loss` or `append(loss)`, and "
-               "keeps its graph. Keep `loss.item()`, and run the call under `torch.no_grad()` if "
-               "it does not train.";
-    if (leak->holds_graph)
-        return "`retain_graph=True` likely keeps each graph, and a loss or a hidden state leads "
-               "back to it. Drop `retain_graph`, and `.detach()` what is carried from step to "
-               "step.";
-    if (growth->concatenated)
-        return NULL;
-    if (origin->evidence & SEEN_DEEPCOPY || growth->bucket == BUCKET_PARAMETER ||
-        growth->bucket == BUCKET_OPTIMIZER)
-        return "Copies of the weights are likely kept in a list or a dict. Keep only the ones that "
-               "you need, on the CPU: `{k: v.cpu() for k, v in model.state_dict().items()}`.";
-    if (growth->bucket == BUCKET_INPUT)
-        return "A list or a replay buffer likely keeps each batch. Keep it on the CPU, and move "
-               "only what a step needs.";
-    return NULL;
-}
-
 /* A result of the user's own model is made deep inside it, but kept where the model is called. */
 static char *word_call(const struct leak *leak, const struct context *context)
 {
@@ -112,6 +93,42 @@ static char *word_call(const struct leak *leak, const struct context *context)
     return xasprintf(" They come from the call at %s:%" PRIu32 ".", line.short_file, line.line);
 }
 
+/* What follows the holder and its pace. */
+static char *word_contents(const struct leak *leak, const struct context *context,
+                           const char *reason)
+{
+    uint32_t shape = leak->largest.concatenated ? leak->largest.shape : piled_shape(leak, context);
+    bool has_shape = context_shape(context, shape)->rank != SHAPE_UNKNOWN_RANK;
+    AUTO_FREE char *bound =
+        leak->will_reach && (leak->sum.at_failure || leak_steps_left(leak, context))
+            ? xasprintf(" With its %" PRIu64 " entries it would reach %s.",
+                        leak->found.holder->bound, SIZE(leak->will_reach))
+            : xstrdup("");
+    if (reason || !has_shape || leak->holds_graph)
+        return xasprintf("%s%s%s", bound, reason ? " " : "", reason ?: "");
+    return xasprintf(leak->largest.concatenated
+                         ? "%s A tensor is concatenated again and again, to %s."
+                         : "%s Tensors from this line (%s) pile up in it.",
+                     bound, SHAPE(context->device->catalog, shape));
+}
+
+static char *word_summary(const struct leak *leak, const struct context *context,
+                          const struct finding *finding, uint64_t rate, const char *reason)
+{
+    const char *unit = leak->sum.per_step > 0 ? "step" : context->loopless ? "round" : "batch";
+    AUTO_FREE char *outlook = word_outlook(leak, context);
+    AUTO_FREE char *call = word_call(leak, context);
+    if (!leak->found.holder) {
+        AUTO_FREE char *what = word_what(leak, context);
+        return xasprintf("%s: %s more each %s, %s%s%s%s", what, SIZE(rate), unit, outlook, call,
+                         reason ? " " : "", reason ?: "");
+    }
+    AUTO_FREE char *holding = word_holding(finding, &leak->found);
+    AUTO_FREE char *contents = word_contents(leak, context, reason);
+    return xasprintf("%s: %s more each %s, %s%s%s", holding, SIZE(rate), unit, outlook, contents,
+                     call);
+}
+
 void leak_report(const struct leak *leak, const struct context *context)
 {
     const struct growth *sum = &leak->sum;
@@ -120,18 +137,15 @@ void leak_report(const struct leak *leak, const struct context *context)
     struct finding *finding = leak->holds_graph
                                   ? finding_add_at_call(context, sum->bytes, sum->stack)
                                   : finding_add(context, sum->bytes, sum->stack);
-    AUTO_FREE char *what = word_what(leak, context);
-    AUTO_FREE char *outlook = word_outlook(leak, context);
-    AUTO_FREE char *call = word_call(leak, context);
-    const char *unit = by_step ? "step" : context->loopless ? "round" : "batch";
-    finding->summary =
-        xasprintf("%s: %s more each %s, %s%s", what, SIZE(rate), unit, outlook, call);
+    finding_set_holder(finding, context, &leak->found);
+    struct leak_cause cause = leak_cause_of(leak, context, &finding->holder);
+    finding->summary = word_summary(leak, context, finding, rate, cause.reason);
+    finding->advice = cause.cure;
+    free(cause.reason);
     finding->estimated = sum->estimated;
-    const char *advice = word_advice(leak, context);
-    enum cure cure = sum->concatenated ? CURE_GATHER_ON_CPU : CURE_DROP_RESULTS;
-    finding->advice =
-        advice ? xstrdup(advice) : cure_words(cure, context_evidence(context, sum->stack), NULL);
     finding_set(finding, by_step ? "bytes_per_step" : "bytes_per_batch", rate);
+    if (leak->will_reach)
+        finding_set(finding, "will_reach", leak->will_reach);
     uint64_t steps_left = leak_steps_left(leak, context);
     if (steps_left && !context->gaps)
         finding_set(finding, "fills_at_step", context->step + steps_left);

@@ -2,7 +2,7 @@
  * not show one, since a frozen model builds none: the pass must be seen to keep its results. */
 #include <inttypes.h>
 
-#include "report/analysis/findings/context.h"
+#include "report/analysis/findings/holder_words.h"
 #include "report/base/size.h"
 
 /* A graph keeps about half of what its pass allocates; a KV cache or hidden states, a tenth. */
@@ -320,6 +320,7 @@ static void report(const struct caller *caller, const struct context *context)
         "If the call does not train, as in validation or for a teacher, put it under `with "
         "torch.no_grad():`. `model.eval()` and a later `.detach()` do not stop the graph from "
         "being built.");
+    finding_seek_holder(finding, context, finding->stack);
     finding_set(finding, "passes", unused->passes);
 }
 

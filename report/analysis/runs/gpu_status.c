@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "report/analysis/usage/holders.h"
+
 #define MOST_SITES 40
 
 struct status_walk {
@@ -89,10 +91,12 @@ void gpu_status_picture(struct gpu_status *status)
     model_walk(model, picture_peak, &walk);
     live_set_deinit(&walk.live);
     status->sites = sites_at(&status->device, &status->peak, MOST_SITES);
+    status->device.holders = holder_usage_create(&status->device);
 }
 
 void gpu_status_deinit(struct gpu_status *status)
 {
+    holder_usage_destroy(status->device.holders);
     sites_free(&status->sites);
     moment_deinit(&status->peak);
     ARRAY_FREE(&status->table.steps);

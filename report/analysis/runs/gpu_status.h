@@ -27,6 +27,6 @@ struct gpu_status {
 /* `source`, `origins` and `request` must outlast the status. */
 void gpu_status_init(struct gpu_status *status, struct source *source, size_t device,
                      const struct origins *origins, const struct report_request *request);
-/* Sets `peak` and `sites`, from another walk. */
+/* Sets `peak`, `sites` and the device's `holders`, from further walks. */
 void gpu_status_picture(struct gpu_status *status);
 void gpu_status_deinit(struct gpu_status *status);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "preload/base/secrets.h"
+#include "report/read/trace/census.h"
 #include "report/read/trace/inventory.h"
 
 #define MAX_NOTES 256
@@ -207,6 +208,8 @@ static bool read_records(struct definer *definer, struct cursor *records)
             return false;
         if (is_inventory_record(type))
             inventory_read_record(&definer->inventories, type, &fields);
+        else if (is_census_record(type))
+            census_read_record(definer->source, type, &fields);
         else if (type < COUNT_OF(readers))
             readers[type](definer, &fields);
         if (fields.failed || definer->is_refused)
@@ -238,5 +241,7 @@ bool definitions_read(struct source *source, struct error *error)
     ARRAY_FREE(&definer.depths);
     ARRAY_FREE(&definer.symbols);
     inventory_reader_deinit(&definer.inventories);
+    ARRAY_FOREACH (census, &source->censuses)
+        recorded_census_complete(census);
     return !definer.is_refused;
 }

@@ -2,8 +2,9 @@
 
 #include "report/base/utf8.h"
 
-static json_section *const sections[] = {json_usage, json_modules,       json_cells, json_theory,
-                                         json_cache, json_device_memory, json_advice};
+static json_section *const sections[] = {json_usage,         json_modules, json_holders,
+                                         json_cells,         json_theory,  json_cache,
+                                         json_device_memory, json_advice};
 
 json_t *json_text(const char *text)
 {
@@ -69,6 +70,9 @@ json_t *json_finding(const struct device_report *device, const struct finding *f
     for (size_t i = 0; i < COUNT_OF(finding->figures); i++)
         if (finding->figures[i].is_set)
             SET(finding->figures[i].name, json_count(finding->figures[i].value));
+    SET("holder", json_optional(finding->holder.path));
+    if (finding->holder.path)
+        SET("holder_function", json_optional(finding->holder.scope.function));
     json_add_location(object, &finding->location);
     return object;
 }

@@ -22,6 +22,7 @@
     .incbin "report/view/page/assets/canvas.js"
     .incbin "report/view/page/assets/summary.js"
     .incbin "report/view/page/assets/tables.js"
+    .incbin "report/view/page/assets/holders.js"
     .incbin "report/view/page/assets/modules.js"
     .incbin "report/view/page/assets/plan.js"
     .incbin "report/view/page/assets/timeline_paint.js"

@@ -29,6 +29,7 @@ void text_first_findings(struct screen *screen, const struct device_report *devi
         screen_put(screen, STYLE_BOLD, ", %s%s: ", SIZE(finding->bytes),
                    finding->estimated ? " (estimated)" : "");
         screen_wrap(screen, STYLE_PLAIN, INDENT, "%s", finding->summary ?: "");
+        text_holder(screen, INDENT, &finding->holder);
         text_location(screen, INDENT, &finding->location);
         if (finding->advice) {
             screen_pad(screen, INDENT);

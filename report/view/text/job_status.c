@@ -124,6 +124,7 @@ void text_job_status(struct screen *screen, const struct job_status *job)
         text_gpus(screen, job, unit);
     text_now(screen, status);
     text_live_buckets(screen, status, unit);
+    text_holder_table(screen, status->device.holders);
     screen_heading(screen, "YOUR LINES AT THAT PEAK, in %s", unit.name);
     screen_newline(screen);
     text_site_rows(screen, &status->sites, status->sites.count, unit);

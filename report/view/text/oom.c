@@ -6,7 +6,7 @@
 
 #define FIX_INDENT 5
 #define BAR_WIDTH 40
-#define HOLDERS_SHOWN 4
+#define LINES_SHOWN 4
 #define NEEDS_SHOWN 3
 #define NEED_SHARE 50
 #define SMALLEST_SHARE 1000
@@ -133,7 +133,7 @@ static void text_whole_gpu(struct screen *screen, const struct device_report *de
                     SIZE(failure->allowed));
 }
 
-static void text_holders(struct screen *screen, const struct account *account)
+static void text_live(struct screen *screen, const struct account *account)
 {
     const struct level_mark *mark = &account->mark;
     if (!mark->allocated)
@@ -154,8 +154,8 @@ static void text_holders(struct screen *screen, const struct account *account)
         }
         screen_newline(screen);
     }
-    screen_line(screen, STYLE_BOLD, "HELD BY");
-    text_site_rows(screen, &account->lines[PART_LIVE], HOLDERS_SHOWN, unit);
+    screen_line(screen, STYLE_BOLD, "MADE BY");
+    text_site_rows(screen, &account->lines[PART_LIVE], LINES_SHOWN, unit);
 }
 
 static void text_survived(struct screen *screen, const struct device_report *device)
@@ -181,7 +181,7 @@ static void text_survived(struct screen *screen, const struct device_report *dev
         screen_line(screen, STYLE_PLAIN, "  Replayed: this request fits under %s.",
                     cache->what_if.rescue->setting);
     if (!last->went_on)
-        text_holders(screen, &last->account);
+        text_live(screen, &last->account);
 }
 
 void text_verdict(struct screen *screen, const struct device_report *device)
@@ -199,6 +199,7 @@ void text_verdict(struct screen *screen, const struct device_report *device)
         screen_put(screen, STYLE_BOLD, "%s%s: ", SIZE(culprit->bytes),
                    culprit->estimated ? " (estimated)" : "");
         screen_wrap(screen, STYLE_PLAIN, 2, "%s", culprit->summary ?: "");
+        text_holder(screen, 2, &culprit->holder);
         if (culprit->stack != failure->stack)
             text_location(screen, 2, &culprit->location);
     }
@@ -219,5 +220,5 @@ void text_oom(struct screen *screen, const struct device_report *device)
     text_whole_gpu(screen, device, failure);
     /* Otherwise the tables of the peak, which follow, hold much the same bytes. */
     if (!failure->is_near_peak)
-        text_holders(screen, &failure->account);
+        text_live(screen, &failure->account);
 }

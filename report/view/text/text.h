@@ -18,9 +18,9 @@ void text_estimated_layer(struct screen *screen, const struct estimate *estimate
 /* A section starts with screen_heading() and ends its last line, or prints nothing at all. */
 typedef void text_section(struct screen *screen, const struct device_report *device);
 
-text_section text_oom, text_peak, text_findings, text_cells, text_buckets, text_timeline,
-    text_cache, text_device_memory, text_sites, text_modules, text_size_classes, text_forward,
-    text_theory, text_advice, text_target, text_explanation;
+text_section text_oom, text_peak, text_findings, text_holders, text_cells, text_buckets,
+    text_timeline, text_cache, text_device_memory, text_sites, text_modules, text_size_classes,
+    text_forward, text_theory, text_advice, text_target, text_explanation;
 
 /* Prints nothing, and returns false, where there is no plan and none was asked for. It leaves out
  * how to make the changes if that would take more than `most_lines`. */
@@ -36,5 +36,9 @@ void text_first_findings(struct screen *screen, const struct device_report *devi
 void text_site_rows(struct screen *screen, const site_list *sites, size_t most, struct unit unit);
 /* The user's line with its text, and below it the library's. Nothing where there is no stack. */
 void text_location(struct screen *screen, int indent, const struct location *location);
+/* Whose local variable a finding's holder is. Nothing where it is no local. */
+void text_holder(struct screen *screen, int indent, const struct holder *holder);
+/* `usage` may be NULL. */
+void text_holder_table(struct screen *screen, const struct holder_usage *usage);
 /* A whole line for the user to copy. */
 void text_paste(struct screen *screen, int indent, const char *line);

@@ -110,6 +110,23 @@ def warm_up_and_skipped_step():
             update(optimizer)
 
 
+def slices_joined_once():
+    model, inputs = mlp(outputs=1000), batch(8 * BATCH)[0]
+    with torch.no_grad():
+        pieces = [model(piece) for piece in inputs.split(BATCH)]
+    torch.cat(pieces)
+
+
+def short_history_that_is_still_filling():
+    model = mlp()
+    optimizer, losses = adam(model), collections.deque(maxlen=100)
+    for _ in range(10):
+        inputs, labels = batch()
+        losses.append(cross_entropy(model(inputs), labels))
+        losses[-1].backward()
+        update(optimizer)
+
+
 def generation():
     model = gpt2().eval()
     for _ in range(3):

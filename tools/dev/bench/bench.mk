@@ -2,7 +2,7 @@
 .PHONY: bench bench-programs
 bench: setup-test
 	@$(MAKE_IN_PARALLEL) all bench-programs
-	@$(VENV)/bin/python -m tools.bench.main --build $(BUILD) $(BENCH)
+	@$(VENV)/bin/python -m tools.dev.bench.main --build $(BUILD) $(BENCH)
 
 bench-programs: $(BUILD)/bench/lengthen
 

@@ -4,14 +4,15 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from tools.bench import report, tracer
-from tools.bench.common import Bench
+from tools.dev.bench import census, report, tracer
+from tools.dev.bench.common import Bench
 
 BENCHMARKS = {
     "time": tracer.time,
     "instructions": tracer.instructions,
     "size": tracer.size,
     "startup": tracer.startup,
+    "census": census.cost,
     "report": report.traces,
     "snapshots": report.snapshots,
 }

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tools.bench.common import HERE, MIB, Bench, best_of, environment, print_table
+from tools.dev.bench.common import HERE, MIB, Bench, best_of, environment, print_table
 
 SNAPSHOTS = HERE.parents[3] / "shared" / "data" / "snapshots"
 # Events, and blocks that the program keeps besides GPT-2's own.

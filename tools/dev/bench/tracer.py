@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools.bench.common import HERE, MIB, Bench, environment, measure, pin, print_table
+from tools.dev.bench.common import HERE, MIB, Bench, environment, measure, pin, print_table
 
 WORKLOADS = {"gpt2": "GPT-2 small", "tiny": "tiny tensors"}
 # Each side's name, whether it runs in the traced process, and the recorder's mode.

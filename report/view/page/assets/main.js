@@ -3,6 +3,7 @@
 const SECTIONS = [
   planSection,
   findingsSection,
+  holderSection,
   cellSection,
   timelineSection,
   theorySection,

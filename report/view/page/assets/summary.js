@@ -88,6 +88,8 @@ function findingCard(finding) {
       " · ",
       prose(finding.summary),
     ),
+    finding.holder_function &&
+      element("p", null, element("span.dim", null, `held in ${finding.holder_function}() `), element("code", null, finding.holder)),
     finding.file && element("p", null, place(finding)),
     finding.inner && element("p", null, element("span.dim", null, "via "), place(finding.inner)),
     advice && element("p", null, element("b.good", null, "Fix "), prose(advice)),
