@@ -21,6 +21,20 @@ bool is_cell_file(const char *file)
            !fnmatch("*/ipython-input-*.py", file, 0); /* Colab's */
 }
 
+bool is_top_of_cell(const struct frame *frame)
+{
+    return frame->is_python && frame->function[0] == '<' && is_cell_file(frame->file);
+}
+
+const char *running_cell(const struct catalog *catalog, uint32_t stack)
+{
+    const char *file = NULL;
+    for (; stack; stack = stack_caller(catalog, stack))
+        if (is_top_of_cell(stack_frame(catalog, stack)))
+            file = stack_frame(catalog, stack)->file;
+    return file;
+}
+
 uint32_t cell_file_execution(const char *file)
 {
     const char *prefix = strstr(file, IPYTHON_PREFIX);

@@ -5,6 +5,10 @@
 #include "report/read/source.h"
 
 bool is_cell_file(const char *file);
+/* Only a cell's top level says which cell runs. Its functions may be a thread's. */
+bool is_top_of_cell(const struct frame *frame);
+/* The file of the cell that a stack runs in, or NULL. */
+const char *running_cell(const struct catalog *catalog, uint32_t stack);
 
 struct saved_cell {
     uint32_t hash;      /* of its text, as ipykernel puts it in the file name */

@@ -159,7 +159,8 @@ def test_a_notebook_keeps_its_outputs_and_its_last_failure(gpu, build, tmp_path)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "loop", ["lightning_trainer", "timm_recipe", pytest.param("trl_trainer", marks=pytest.mark.exhaustive)]
+    "loop",
+    ["lightning_trainer", "timm_recipe", pytest.param("trl_trainer", marks=pytest.mark.exhaustive)],
 )
 def test_a_leak_in_a_librarys_loop_is_named_and_the_loop_alone_is_clean(gpu, loop):
     leaking = gpu.run(HERE / "loops.py", loop, "--leak")

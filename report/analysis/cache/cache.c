@@ -1,4 +1,5 @@
 #include "report/analysis/cache/cache.h"
+#include "report/read/notebook.h"
 
 enum {
     AT_PEAK,
@@ -78,7 +79,10 @@ static void see_failure(struct cache_walk *walk, const struct event *event, uint
     }
     report->failure_count++;
     walk->last_failure = failure_of(event, &walk->transcriber);
-    walk->aftermath = (struct aftermath){0};
+    walk->aftermath =
+        (struct aftermath){.ended_cell = event->kind == EVENT_OUT_OF_MEMORY
+                                             ? running_cell(walk->device->catalog, event->stack)
+                                             : NULL};
     set_bookmark(walk, AT_LAST_FAILURE, place_of_event(walk, event, index));
 }
 
@@ -108,7 +112,9 @@ static void see_allocation(struct cache_walk *walk, const struct event *event, u
         set_bookmark(walk, AT_PEAK, place_of_event(walk, event, index));
     }
     if (walk->report->failure_count) {
-        walk->aftermath.allocations++;
+        if (!walk->aftermath.allocations++ && walk->aftermath.ended_cell &&
+            walk->aftermath.ended_cell == running_cell(walk->device->catalog, event->stack))
+            walk->aftermath.ended_cell = NULL;
         walk->aftermath.worked |= event->step != walk->places[AT_LAST_FAILURE].step ||
                                   event->flags & EVENT_IN_BACKWARD ||
                                   event->bytes >= walk->last_failure.bytes;

@@ -138,6 +138,9 @@ void failure_judge(struct failure *failure, const struct device_report *device)
 
 bool failure_ended_run(const struct run_info *run, struct aftermath aftermath)
 {
+    /* A kernel catches every error, and lives on. */
+    if (aftermath.ended_cell)
+        return true;
     if (run->has_exit_status && run->exit_status == 0)
         return false;
     if (run->is_snapshot)

@@ -56,6 +56,7 @@ void failure_judge(struct failure *failure, const struct device_report *device);
 
 /* What the program did after its last failure. */
 struct aftermath {
+    const char *ended_cell; /* of a notebook, if the one that failed allocated no more; or NULL */
     uint64_t allocations;
     bool worked; /* it began another step, ran backward, or got as much as it had asked for */
 };

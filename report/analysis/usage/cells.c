@@ -26,11 +26,10 @@ struct cell_walk {
 static bool start(void *state, struct device_report *device)
 {
     const struct catalog *catalog = device->catalog;
-    AUTO_FREE bool *is_cell = xcalloc(catalog->frames.count, sizeof *is_cell);
+    AUTO_FREE bool *is_top = xcalloc(catalog->frames.count, sizeof *is_top);
     bool any = false;
     for (size_t i = 0; i < catalog->frames.count; i++)
-        any |= is_cell[i] =
-            catalog->frames.items[i].is_python && is_cell_file(catalog->frames.items[i].file);
+        any |= is_top[i] = is_top_of_cell(&catalog->frames.items[i]);
     if (!any)
         return false;
     struct cell_walk *walk = state;
@@ -38,10 +37,9 @@ static bool start(void *state, struct device_report *device)
     walk->cell_frames = xcalloc(catalog->stacks.count, sizeof *walk->cell_frames);
     for (size_t i = 1; i < catalog->stacks.count; i++) {
         const struct stack *stack = &catalog->stacks.items[i];
-        /* Only a cell's top level says which cell runs. Its functions may be a thread's. */
-        bool is_top =
-            is_cell[stack->frame] && catalog->frames.items[stack->frame].function[0] == '<';
-        walk->cell_frames[i] = walk->cell_frames[stack->caller] ?: is_top ? stack->frame : 0;
+        walk->cell_frames[i] = walk->cell_frames[stack->caller]
+                                   ?: is_top[stack->frame] ? stack->frame
+                                                           : 0;
     }
     return true;
 }
