@@ -6,6 +6,7 @@
 #include "report/analysis/cache/cache.h"
 
 #define LEAST_SAVING 50 /* one part in this many of the peak */
+#define TOO_LITTLE_SEEN "too little of a step was seen to tell what a whole one needs"
 
 /* A fused optimizer, a sliced loss and the allocator's settings have findings of their own. */
 static const enum change advised[] = {
@@ -128,6 +129,14 @@ static bool leaks(const struct device_report *device)
     return false;
 }
 
+static bool runs_a_model(const struct sample *sample)
+{
+    ARRAY_FOREACH (block, &sample->blocks)
+        if (block->phase == PHASE_FORWARD || block->phase == PHASE_INFERENCE)
+            return true;
+    return false;
+}
+
 static const char *why_no_plan(const struct device_report *device, struct target target)
 {
     const struct sample *sample = &device->theory->sample;
@@ -137,8 +146,10 @@ static const char *why_no_plan(const struct device_report *device, struct target
         return "the GPU's size is unknown";
     if (device->cache->fatal && leaks(device))
         return "memory grows with each step, so no change would hold until the leak is cured";
-    if (!sample->whole || (device->cache->fatal && !sample->blocks.count))
-        return "too little of a step was seen to tell what a whole one needs";
+    bool shows_enough = sample->whole ? sample->blocks.count || !device->cache->fatal
+                                      : sample->projected && runs_a_model(sample);
+    if (!shows_enough)
+        return TOO_LITTLE_SEEN;
     return NULL;
 }
 
@@ -159,8 +170,14 @@ static void make_plan(struct adviser *adviser, struct traced_job *job, struct ta
     const struct failure *fatal = device->cache->fatal;
     plan->is_exact = !fatal && !plan->why_not && traced_job_replays(job, &changes) &&
                      !device->cache->what_if.why_estimated;
-    if (fatal && !plan->why_not && !plan->remedies.count && target.bytes <= fatal->device)
-        *plan = (struct plan){target, .why_not = "the step's tensors do not explain the failure"};
+    plan->is_partial = !plan->why_not && !job->baseline.sample->whole;
+    if (fatal && plan->fits && !plan->remedies.count &&
+        (plan->is_partial || target.bytes <= fatal->device))
+        *plan = (struct plan){
+            target, .why_not = plan->is_partial ? TOO_LITTLE_SEEN
+                                                : "the step's tensors do not explain the failure"};
+    else if (plan->is_partial)
+        plan->caveat = "The part of the step that never ran is unknown, and may call for more.";
     else if (leaks(device))
         plan->caveat = "Memory grows with each step, so this holds only until the leak fills it.";
 }

@@ -19,6 +19,7 @@ struct plan {
     /* The cheapest first. Each one's peak is with those before it. */
     ARRAY(struct remedy) remedies;
     bool is_exact;      /* it rests on a replay of the run itself */
+    bool is_partial;    /* it rests on a lower bound of the job's need */
     const char *caveat; /* a sentence, or NULL */
 };
 

@@ -37,6 +37,7 @@ json_t *json_plan(const struct plan *plan)
     SET("peak_allocated", json_known(plan->demand.allocated, known));
     SET("total", json_known(plan->demand.total, known));
     SET("estimated", json_boolean(!plan->is_exact));
+    SET("partial", json_boolean(plan->is_partial));
     SET("changes", JSON_LIST(remedy, &plan->remedies, json_remedy(remedy)));
     SET("smallest_memory", json_known(plan->smallest_memory, plan->smallest_memory));
     SET("smallest_gpu", json_optional(plan->smallest_gpu ? plan->smallest_gpu->name : NULL));

@@ -14,7 +14,9 @@ static void print_heading(struct screen *screen, const struct plan *plan, struct
     const struct target *target = &plan->target;
     AUTO_FREE char *title = xasprintf("%s %s%s", plan->fits ? "TO FIT" : "NOTHING FITS",
                                       target->gpu ? target->gpu->name : SIZE(target->bytes),
-                                      plan->fits ? ", cheapest first" : "");
+                                      !plan->fits        ? ""
+                                      : plan->is_partial ? ", at the least"
+                                                         : ", cheapest first");
     screen_heading(screen, "%-*s peak %s   costs", TITLE_WIDTH + 2, title, unit.name);
     screen_newline(screen);
 }
@@ -33,12 +35,13 @@ static char *word_outcome(const struct plan *plan)
 {
     if (plan->fits)
         return xasprintf("Estimated. With its cache and what lies outside the allocator, the job "
-                         "then takes %s of %s.",
-                         SIZE(plan->demand.total), SIZE(plan->target.bytes));
+                         "then takes %s%s of %s.",
+                         plan->is_partial ? "at least " : "", SIZE(plan->demand.total),
+                         SIZE(plan->target.bytes));
     const struct gpu_profile *gpu = plan->smallest_gpu;
-    return xasprintf("Estimated. %s takes a GPU of %s: %s%s.",
+    return xasprintf("Estimated. %s takes a GPU of %s%s: %s%s.",
                      plan->remedies.count ? "Even so, the job" : "The job",
-                     SIZE(plan->smallest_memory),
+                     plan->is_partial ? "at least " : "", SIZE(plan->smallest_memory),
                      gpu ? "the smallest known is " : "more than any known", gpu ? gpu->name : "");
 }
 
