@@ -34,7 +34,17 @@ static uint32_t find_update(const struct sample *sample)
     return update;
 }
 
-/* The output layer is a matrix with the vocabulary as one side. */
+/* The output layer is a matrix with a row for each word. A width that a layer reads is none. */
+static bool is_vocabulary(const struct traits *traits, uint64_t width)
+{
+    bool is_made = false, is_read = false;
+    ARRAY_FOREACH (group, &traits->weights) {
+        is_made |= group->shape->rank == 2 && group->shape->dims[0] == width;
+        is_read |= group->shape->rank == 2 && group->shape->dims[1] == width;
+    }
+    return is_made && !is_read;
+}
+
 static const struct shape *find_logits(const struct sample *sample, const struct traits *traits)
 {
     const struct shape *logits = NULL;
@@ -44,9 +54,8 @@ static const struct shape *find_logits(const struct sample *sample, const struct
             shape->dims[shape->rank - 1] < SMALLEST_VOCABULARY ||
             (logits && logits->elements >= shape->elements))
             continue;
-        ARRAY_FOREACH (group, &traits->weights)
-            if (group->shape->rank == 2 && group->shape->dims[0] == shape->dims[shape->rank - 1])
-                logits = shape;
+        if (is_vocabulary(traits, shape->dims[shape->rank - 1]))
+            logits = shape;
     }
     return logits;
 }

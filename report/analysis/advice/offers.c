@@ -55,38 +55,49 @@ static bool has_batch_norm(const struct sample *sample)
     return false;
 }
 
-/* A compiled graph shows no checkpoint. But one that has them saves the layers' inputs, which are
- * all alike, and little else. */
+/* A compiled graph shows no checkpoint. But where it has them, all that it saves layer after layer
+ * is of one size: their inputs. */
 static bool saves_only_inputs(const struct baseline *baseline)
 {
     const struct sample *sample = baseline->sample;
-    AUTO_FREE uint64_t *by_shape = xcalloc(sample->catalog->shapes.count, sizeof *by_shape);
-    uint64_t all = 0, most = 0;
-    ARRAY_FOREACH (block, &sample->blocks) {
-        if (block->phase != PHASE_FORWARD || block->bucket != BUCKET_ACTIVATION ||
-            marks_of(baseline, block) & MARK_OF_LOGITS)
-            continue;
-        all += block->bytes;
-        by_shape[block->shape] += block->bytes;
-        most = MAX(most, by_shape[block->shape]);
-    }
-    return most >= all - all / 4;
+    const struct shape *shapes = sample->catalog->shapes.items;
+    AUTO_FREE uint64_t *times = xcalloc(sample->catalog->shapes.count, sizeof *times);
+    uint64_t all = 0, of_one_size = 0, size = 0;
+    ARRAY_FOREACH (block, &sample->blocks)
+        times[block->shape] += block->phase == PHASE_FORWARD && block->bucket == BUCKET_ACTIVATION;
+    for (size_t i = 0; i < sample->catalog->shapes.count; i++)
+        if (times[i] > 2 * baseline->passes.count) {
+            all += times[i] * shapes[i].elements;
+            size = MAX(size, shapes[i].elements);
+        }
+    for (size_t i = 0; i < sample->catalog->shapes.count; i++)
+        of_one_size += shapes[i].elements == size ? times[i] * size : 0;
+    return of_one_size >= all - all / 10;
 }
 
-/* Whether a unit keeps more for backward than the tensor that it hands on. */
+/* Of a backward pass that never ran, only what autograd was seen to keep counts. */
+static bool is_kept_for_backward(const struct sample_block *block)
+{
+    bool is_seen = block->freed_after != block->stack ||
+                   (block->roles & (BLOCK_SAVED | BLOCK_PACKED)) == BLOCK_SAVED;
+    return block->freed_after && is_seen;
+}
+
+/* Whether units keep more for backward than the tensor that they hand on. The one that a failure
+ * cut short always seems to. */
 static bool has_more_to_drop(const struct baseline *baseline)
 {
+    size_t keeping = 0;
     ARRAY_FOREACH (unit, &baseline->units) {
         uint64_t kept = 0;
         for (size_t i = unit->first; i <= unit->last; i++) {
             const struct sample_block *block = &baseline->sample->blocks.items[i];
-            if (block->freed_after && !(baseline->marks[i] & MARK_HANDED_ON))
+            if (is_kept_for_backward(block) && !(baseline->marks[i] & MARK_HANDED_ON))
                 kept += block->bytes;
         }
-        if (kept > (unit->output ? unit->output->bytes / 2 : 0))
-            return true;
+        keeping += kept > (unit->output ? unit->output->bytes / 2 : 0);
     }
-    return false;
+    return keeping > (baseline->sample->projected ? 1 : 0);
 }
 
 static const struct finding *find_finding(const struct device_report *device, const char *kind)
@@ -233,6 +244,25 @@ static void offer_by_formula(struct traced_job *job)
     job->subject.evidence |= SEEN_TRANSFORMERS;
 }
 
+/* "Sequential" does not say which modules are meant, so the first is named too. */
+static char *word_layer(const struct baseline *baseline, const struct inventory *inventory)
+{
+    if (!baseline->layer || strcmp(baseline->layer, "Sequential") != 0 || !baseline->units.count)
+        return NULL;
+    const struct sample_block *blocks = baseline->sample->blocks.items;
+    const struct unit_run *unit = baseline->units.items;
+    const struct listed_module *module = inventory_module(inventory, blocks[unit->first].module);
+    const struct listed_module *last = inventory_module(inventory, blocks[unit->last].module);
+    for (; module && last && module->parent != NOT_LISTED;
+         module = &inventory->modules.items[module->parent])
+        if (!strcmp(module->class_name, baseline->layer) && module <= last &&
+            last < inventory->modules.items + module->end) {
+            AUTO_FREE char *path = inventory_path(inventory, module);
+            return xasprintf("%s like %s", baseline->layer, path);
+        }
+    return NULL;
+}
+
 /* A trainer's setting holds even where the step was cut short. */
 static uint64_t passes_of_a_step(const struct traced_job *job)
 {
@@ -262,7 +292,8 @@ void offers_find(struct traced_job *job)
     subject->gpus = (uint64_t)MAX(device->source->run.world_size, 1);
     subject->is_sharded = traits->sharded;
     subject->optimizer = traits->job.optimizer;
-    subject->layer = baseline->layer;
+    job->layer_words = word_layer(baseline, device->model.inventory);
+    subject->layer = job->layer_words ?: baseline->layer;
     subject->inference = !traits->trains;
     subject->lacks_bf16 = lacks_bf16(major);
 

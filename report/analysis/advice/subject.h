@@ -26,7 +26,7 @@ struct subject {
     uint64_t batch, accumulation; /* the samples of a pass, and the passes of a step */
     enum optimizer optimizer;
     const char *optimizer_class;
-    const char *layer; /* the repeated module's class */
+    const char *layer; /* the repeated module, from its class on */
     bool inference, lacks_bf16, has_some_checkpointing;
     const char *checkpointing_words; /* in place of the usual ones */
 

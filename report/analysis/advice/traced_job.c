@@ -155,5 +155,6 @@ void traced_job_deinit(struct traced_job *job)
 {
     variant_deinit(&job->as_traced);
     variant_deinit(&job->mixed);
+    free(job->layer_words);
     baseline_deinit(&job->baseline);
 }

@@ -15,6 +15,7 @@ struct traced_job {
     struct subject subject;
     /* For a change that would apply but cannot be weighed, completes "No estimate: ...". */
     const char *withheld[CHANGE_COUNT];
+    char *layer_words; /* for the subject's `layer`, or NULL */
 
     const struct device_report *device;
     struct baseline baseline;

@@ -196,7 +196,7 @@ static void read_optimizer(struct traits *traits, const struct sample *sample,
     else if (!job->optimizer && states <= 2)
         job->optimizer =
             (enum optimizer[]){OPTIMIZER_SGD, OPTIMIZER_MOMENTUM, OPTIMIZER_ADAM}[(int)states];
-    if (!job->optimizer_kernel && sample->whole)
+    if (!job->optimizer_kernel && sample->whole && !sample->projected)
         job->optimizer_kernel = scratch > traits->trained_bytes / 2 ? KERNEL_LOOP : KERNEL_FUSED;
 }
 
