@@ -6,7 +6,8 @@
 
 /* A rule holds where all of its conditions do. */
 struct python_rule {
-    const char *file;       /* is in the path */
+    const char *file;       /* is in the path, from the start of a component */
+    const char *package;    /* the same, in a library that is installed or checked out */
     const char *methods;    /* one of these words is the function's own name */
     const char *ancestor;   /* `self` is one of these */
     const char *class_part; /* is in the name of the class of `self` */
@@ -34,7 +35,7 @@ static const struct python_rule python_rules[] = {
     {.methods = " __torch_dispatch__ ", .set = SEEN_WRAPPER},
     {.file = "torch/distributed/tensor/", .set = SEEN_WRAPPER},
     {.file = "torch/_functorch/eager_transforms.py", .set = SEEN_WRAPPER},
-    {.file = "transformers/cache_utils.py", .set = SEEN_KV_CACHE},
+    {.package = "transformers/cache_utils.py", .set = SEEN_KV_CACHE},
     {.file = "torch/utils/checkpoint.py", .set = SEEN_CHECKPOINT},
     {.file = "torch/utils/checkpoint.py", .methods = " backward recompute_fn ",
      .set = SEEN_RECOMPUTE},
@@ -60,14 +61,16 @@ static const struct python_rule python_rules[] = {
     {.file = "transformers/core_model_loading.py", .set = SEEN_MODEL_LOAD},
     {.file = "torch/serialization.py", .set = SEEN_TORCH_LOAD},
     {.file = "safetensors/torch.py", .set = SEEN_TORCH_LOAD},
-    {.file = "/copy.py", .methods = " deepcopy ", .set = SEEN_DEEPCOPY},
+    {.file = "copy.py", .methods = " deepcopy ", .set = SEEN_DEEPCOPY},
     {.ancestor = "AveragedModel", .set = SEEN_AVERAGING},
     {.class_part = "EMA", .set = SEEN_AVERAGING},
     {.class_part = "ModelEma", .set = SEEN_AVERAGING},
     {.class_part = "MovingAverage", .set = SEEN_AVERAGING},
 
+    /* A loss may run a network of its own. */
+    {.methods = " forward ", .ancestor = "Module", .clear = SEEN_LOSS},
     {.ancestor = "_Loss", .set = SEEN_LOSS},
-    {.file = "transformers/loss/", .set = CLASSIFIER_LOSS},
+    {.package = "transformers/loss/", .set = CLASSIFIER_LOSS},
     {.file = "torch/nn/functional.py", .methods = " cross_entropy nll_loss ",
      .set = CLASSIFIER_LOSS},
     {.file = "torch/nn/functional.py",
@@ -77,7 +80,7 @@ static const struct python_rule python_rules[] = {
     {.methods = " send_to_device _prepare_input move_data_to_device ", .set = SEEN_BATCH_LOADING},
     {.file = "torch/nn/parallel/scatter_gather.py", .methods = " scatter ",
      .set = SEEN_BATCH_LOADING},
-    {.file = "transformers/generation/", .set = SEEN_GENERATION},
+    {.package = "transformers/generation/", .set = SEEN_GENERATION},
 
     {.file = "torch/distributed/distributed_c10d.py", .set = SEEN_COMMUNICATION},
     {.file = "torch/nn/parallel/replicate.py", .set = SEEN_COMMUNICATION},
@@ -124,13 +127,17 @@ static const struct python_rule python_rules[] = {
     {.class_part = "Norm", .set = SEEN_NORM},
     {.class_part = "Embedding", .set = SEEN_EMBEDDING},
 
-    {.file = "transformers/", .set = SEEN_TRANSFORMERS},
-    {.file = "transformers/trainer", .set = SEEN_HF_TRAINER},
+    {.package = "transformers/", .set = SEEN_TRANSFORMERS},
+    {.ancestor = "PreTrainedModel", .set = SEEN_TRANSFORMERS},
+    {.package = "transformers/trainer", .set = SEEN_HF_TRAINER},
     {.file = "accelerate/accelerator.py", .set = SEEN_ACCELERATE},
-    {.file = "lightning/", .set = SEEN_LIGHTNING},
-    {.file = "diffusers/models/", .set = SEEN_DIFFUSERS},
-    {.file = "deepspeed/", .set = SEEN_DEEPSPEED},
-    {.file = "peft/", .set = SEEN_PEFT},
+    {.package = "lightning/", .set = SEEN_LIGHTNING},
+    {.package = "pytorch_lightning/", .set = SEEN_LIGHTNING},
+    {.file = "lightning/pytorch/loops/", .set = SEEN_LIGHTNING},
+    {.package = "diffusers/models/", .set = SEEN_DIFFUSERS},
+    {.package = "deepspeed/", .set = SEEN_DEEPSPEED},
+    {.file = "deepspeed/runtime/", .set = SEEN_DEEPSPEED},
+    {.package = "peft/", .set = SEEN_PEFT},
     {.file = "torch/_inductor/", .set = SEEN_COMPILED},
     {.file = "torch/_functorch/_aot_autograd/", .set = SEEN_COMPILED},
 };
@@ -151,6 +158,7 @@ static const struct {
     {"allocate_workspace", SEEN_WORKSPACE},
     {"DTensor", SEEN_WRAPPER},
     {"cudnn", SEEN_CUDNN},
+    {"native::empty_like", SEEN_RESULT},
     {"c10d::", SEEN_COMMUNICATION},
     {"c10d::Reducer::initialize_buckets", SEEN_DDP_BUCKET},
     {"_ops::addmm", SEEN_MATMUL},
@@ -179,6 +187,9 @@ static const struct {
      SEEN_OP_LIKE},
     {" _to_copy to_device to_dtype to_dtype_layout to_other ", SEEN_OP_COPY},
     {" index_Tensor index_select gather stack cat contiguous roll one_hot ", SEEN_OP_GATHER},
+    {" gather stack cat contiguous roll clone to_dtype rand_like randn_like zeros_like ones_like "
+     "empty_like full_like new_zeros new_ones new_empty new_full ",
+     SEEN_OP_DERIVED},
 };
 
 bool has_word(const char *words, const char *word)
@@ -190,13 +201,31 @@ bool has_word(const char *words, const char *word)
     return false;
 }
 
+static bool has_components(const char *path, const char *part)
+{
+    for (const char *at = path; (at = strstr(at, part)); at++)
+        if (at == path || at[-1] == '/')
+            return true;
+    return false;
+}
+
+/* A user's own folder may have a library's name, but does not lie in site-packages, or in the `src`
+ * of a checkout of that name. */
+static bool is_in_package(const char *path, const char *part)
+{
+    AUTO_FREE char *installed = xasprintf("-packages/%s", part);
+    AUTO_FREE char *checkout = xasprintf("%.*s/src/%s", (int)strcspn(part, "/"), part, part);
+    return strstr(path, installed) || strstr(path, checkout);
+}
+
 static bool rule_holds(const struct python_rule *rule, const struct frame *frame, const char *path)
 {
     const char *dot = strrchr(frame->function, '.');
     return (!rule->methods || has_word(rule->methods, dot ? dot + 1 : frame->function)) &&
            (!rule->ancestor || has_word(frame->self_ancestry, rule->ancestor)) &&
            (!rule->class_part || strstr(frame->self_class, rule->class_part)) &&
-           (!rule->file || strstr(path, rule->file));
+           (!rule->file || has_components(path, rule->file)) &&
+           (!rule->package || (strstr(path, rule->package) && is_in_package(path, rule->package)));
 }
 
 struct frame_evidence frame_evidence(const struct frame *frame)
@@ -220,8 +249,8 @@ struct frame_evidence frame_evidence(const struct frame *frame)
 
 uint64_t operator_evidence(const char *name)
 {
+    uint64_t evidence = 0;
     for (size_t i = 0; i < COUNT_OF(operator_kinds); i++)
-        if (has_word(operator_kinds[i].names, name))
-            return operator_kinds[i].set;
-    return 0;
+        evidence |= has_word(operator_kinds[i].names, name) ? operator_kinds[i].set : 0;
+    return evidence;
 }

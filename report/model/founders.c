@@ -3,6 +3,7 @@
 #include "report/model/batches.h"
 #include "report/model/leaves.h"
 #include "report/model/loaded.h"
+#include "report/model/running_weights.h"
 #include "report/model/steps.h"
 
 /* Fewer tensors than this may be one more layer like the last, and not a second model. */
@@ -13,6 +14,7 @@ struct group {
     size_t tensors;
     uint64_t size;
     bool is_trained; /* autograd was seen to train some of it */
+    bool runs;       /* and some of it, to run in the steps */
 };
 
 static uint64_t evidence_of(const struct survey *survey, const struct founder *founder)
@@ -72,13 +74,14 @@ static struct group next_group(const struct survey *survey, struct founder *firs
             break;
         group.tensors++;
         group.is_trained |= roles_of(survey, group.end) & BLOCK_LEAF;
+        group.runs |= is_running_weight(survey, group.end->address, group.end->shape);
         group.size +=
             shape_of(survey, group.end)->elements ?: shape_of(survey, group.end)->requested;
     }
     return group;
 }
 
-/* Whether steps call a second model: a teacher, a reference or a frozen twin. */
+/* Where no inventory tells which: whether steps call a second model, such as a teacher. */
 static bool second_model_runs(const struct survey *survey)
 {
     struct intern_table classes = {0};
@@ -116,14 +119,15 @@ static enum verdict judge_group(const struct survey *survey, const struct group 
         return VERDICT_MODEL_MAKING;
     /* An average starts from the model in memory. */
     bool is_loaded = !copied && evidence & SEEN_MODEL_LOAD;
-    return any_trained && !second_runs && !is_loaded ? VERDICT_IDLE_COPY : VERDICT_WORKING_COPY;
+    return any_trained && !group->runs && !second_runs && !is_loaded ? VERDICT_IDLE_COPY
+                                                                     : VERDICT_WORKING_COPY;
 }
 
 /* Models that were seen to train come first, so that a copy is known wherever it was made. */
 static void decide_models(struct survey *survey)
 {
     struct intern_table seen = {0};
-    bool second_runs = second_model_runs(survey);
+    bool second_runs = !idle_weights_show(survey) && second_model_runs(survey);
     struct founder *end = survey->founders.items + survey->founders.count;
     for (int trained = 1; trained >= 0; trained--) {
         for (struct founder *next = survey->founders.items; next < end;) {

@@ -2,10 +2,10 @@
 
 #include "report/model/leaves.h"
 #include "report/model/outputs.h"
+#include "report/model/running_weights.h"
 
 /* This batch, the last, and one that is being fetched. */
 #define MOST_BATCHES_HELD 3
-#define MADE_FROM_DATA (SEEN_OP_CREATION | SEEN_OP_GATHER)
 
 /* All that is known of one block. */
 struct case_file {
@@ -19,7 +19,10 @@ struct case_file {
     const struct shape *shape;
     const struct form *form;
     const struct stack_facts *stack;
+    uint64_t address;
+    uint32_t shape_id;
     bool batch_like;
+    bool is_inside;       /* NOTE_INSIDE */
     bool gathered_weight; /* sharding gathers a flat buffer with as many elements */
 };
 
@@ -45,9 +48,9 @@ static bool is_saved(const struct case_file *block)
 }
 
 /* A wrapper's tensors are saved out of the tracer's sight. */
-static bool is_known_unsaved(const struct case_file *block)
+static bool is_known_unsaved(const struct judge *judge, const struct case_file *block)
 {
-    return block->tracker->pass_flags & PASS_OBSERVED &&
+    return judge->survey->roles & (BLOCK_SAVED | BLOCK_PACKED) &&
            !(block->roles & (BLOCK_SAVED | BLOCK_PACKED)) &&
            !(block->evidence & (SEEN_WRAPPER | SEEN_KV_CACHE)) && !block->stack->saves;
 }
@@ -144,9 +147,9 @@ static enum verdict judge_forward(const struct judge *judge, const struct case_f
     if (block->fate == FATE_LONG && block->stack->made.rounds == 1 && !block->stack->saves &&
         judge->survey->steps > 2)
         return VERDICT_KEPT_ONCE;
-    if (is_known_unsaved(block) && block->fate >= FATE_SURVIVED)
+    if (is_known_unsaved(judge, block) && block->fate >= FATE_SURVIVED)
         return block->fate == FATE_SURVIVED ? VERDICT_HELD_UNSAVED : VERDICT_KEPT_UNSAVED;
-    if (is_known_unsaved(block))
+    if (is_known_unsaved(judge, block))
         return VERDICT_FORWARD_SCRATCH;
     if (block->fate >= FATE_SURVIVED)
         return VERDICT_HELD_FROM_FORWARD;
@@ -175,6 +178,8 @@ static enum verdict judge_model_making(const struct judge *judge, const struct c
         return VERDICT_SHORT_LIVED;
     if (block->evidence & SEEN_MODEL_MAKING)
         return VERDICT_MODEL_MAKING;
+    if (is_running_weight(judge->survey, block->address, block->shape_id))
+        return VERDICT_WORKING_COPY;
     if (!block->form->has_parameter)
         return VERDICT_NO_EVIDENCE;
     return judge->survey->rounds.count > 1 && block->tracker->round ? VERDICT_IDLE_COPY
@@ -232,9 +237,19 @@ static enum verdict judge_data(const struct case_file *block)
         return VERDICT_NO_EVIDENCE;
     if (block->batch_like)
         return block->fate == FATE_LONG ? VERDICT_RESIDENT_DATA : VERDICT_BATCH;
-    bool made_each_step = block->evidence & MADE_FROM_DATA && block->fate != FATE_LONG &&
+    bool made_each_step = is_made_from_data(block->evidence) && block->fate != FATE_LONG &&
                           block->stack->made.rounds > 1;
     return made_each_step && block->shape->elements != 1 ? VERDICT_BATCH : VERDICT_NO_EVIDENCE;
+}
+
+/* Joining, indexing and casting also happen between layers, where a batch is seldom fetched. */
+static bool is_computed(const struct case_file *block)
+{
+    if (!may_be_floating(block->shape))
+        return false;
+    if (block->evidence & SEEN_OP_DERIVED)
+        return block->is_inside || (block->tracker->forward_begun && is_saved(block));
+    return block->evidence & SEEN_OP_GATHER && block->is_inside;
 }
 
 static enum verdict judge_outside(const struct judge *judge, const struct case_file *block)
@@ -253,7 +268,9 @@ static enum verdict judge_outside(const struct judge *judge, const struct case_f
         return judge_update(judge, block);
 
     bool in_forward = block->tracker->forward_begun;
-    bool from_data = block->evidence & MADE_FROM_DATA && !(block->evidence & SEEN_AUTOCAST);
+    bool from_data = is_made_from_data(block->evidence) && !is_computed(block);
+    if (block->is_inside && !from_data && !is_like_output(judge, block))
+        return judge_pass(judge, block);
     /* Targets have the output's shape too, but the script holds them. */
     bool target = from_data && is_kept(block) && block->fate != FATE_SAVED;
     if ((in_forward || block->tracker->phase == PHASE_INFERENCE) && !target &&
@@ -275,9 +292,11 @@ static bool is_average(const struct case_file *block)
 
 static bool is_workspace(const struct case_file *block)
 {
+    bool may_be_bytes =
+        block->shape->dtype == DTYPE_UINT8 ||
+        (block->shape->rank == SHAPE_UNKNOWN_RANK && !(block->evidence & SEEN_RESULT));
     return block->evidence & SEEN_WORKSPACE ||
-           (block->evidence & SEEN_CUDNN && block->fate <= FATE_LAST &&
-            (block->shape->dtype == DTYPE_UINT8 || block->shape->rank == SHAPE_UNKNOWN_RANK));
+           (block->evidence & SEEN_CUDNN && block->fate <= FATE_LAST && may_be_bytes);
 }
 
 static enum verdict judge_block(struct judge *judge, const struct case_file *block,
@@ -286,6 +305,9 @@ static enum verdict judge_block(struct judge *judge, const struct case_file *blo
     enum place place = place_of(block->evidence, event->flags);
     if (judge->weight_cast_stack != event->stack)
         judge->weight_cast_stack = 0;
+    if (note & NOTE_STARTS_PASS && !(block->tracker->pass_flags & PASS_CONTINUES) &&
+        block->tracker->phase == PHASE_INFERENCE)
+        judge->output = NULL;
     if (is_workspace(block))
         return VERDICT_LIBRARY_WORKSPACE;
     if (block->evidence & SEEN_COMMUNICATION)
@@ -309,6 +331,8 @@ static enum verdict judge_block(struct judge *judge, const struct case_file *blo
         judge->output = block->shape;
         return VERDICT_MODEL_OUTPUT;
     }
+    if (note & NOTE_RESULT && !is_saved(block) && block->fate != FATE_SAVED)
+        return VERDICT_MODEL_OUTPUT;
     if (block->evidence & SEEN_LOSS && may_be_floating(block->shape))
         return VERDICT_LOSS;
     return place == PLACE_PASS ? judge_pass(judge, block) : judge_outside(judge, block);
@@ -337,6 +361,9 @@ enum verdict judge_allocation(struct judge *judge, const struct step_tracker *tr
         .shape = &survey->catalog->shapes.items[event->shape],
         .form = survey_form(survey, event->shape),
         .stack = &survey->stacks[event->stack],
+        .address = event->address,
+        .shape_id = event->shape,
+        .is_inside = note & NOTE_INSIDE,
         .batch_like = survey->shapes[event->shape].batch_like,
         .gathered_weight = survey->forms[survey->shapes[event->shape].flat_form].gathered,
     };

@@ -3,6 +3,7 @@
 #include "report/model/founders.h"
 #include "report/model/judge.h"
 #include "report/model/peak_inventory.h"
+#include "report/model/running_weights.h"
 
 /* Small enough to stay in the first-level cache while each analysis goes over it. */
 #define BATCH_EVENTS 512
@@ -61,6 +62,7 @@ void model_init(struct model *model, struct source *source, size_t device,
     model->events = read_events(model, survey_batch, &reading);
     survey_finish(survey, source->run.complete);
     steps_decide(survey);
+    running_weights_find(survey, source, device);
     founders_decide(survey);
     if (source->devices.items[device].framework->moves_variables)
         variables_find(&model->variables, source, device, survey->allocations);
@@ -71,12 +73,12 @@ void model_init(struct model *model, struct source *source, size_t device,
     model->peak_step = steps_at(survey, reading.at_peak);
     model->steps = survey->steps;
     model->backward_passes = (uint32_t)survey->rounds.count - 1;
-    model->forward_passes = (uint32_t)survey->passes.count;
+    model->forward_passes = survey->calls.passes;
     model->evidence = survey->evidence;
     model->roles = survey->roles;
     model->backward_kinds = survey->backward_kinds;
-    model->graph_replays = survey->graph_replays;
     stale_models_find(&model->stale, model);
+    model->graph_replays = survey->replays.count;
 }
 
 void model_deinit(struct model *model)
@@ -92,11 +94,29 @@ struct walk {
     const struct variables *variables;
     struct step_tracker tracker;
     struct judge judge;
-    uint64_t allocations, casts;
+    uint64_t allocations, casts, replays;
     ARRAY(uint8_t) verdicts, roles; /* by slot */
     event_consumer *consume;
     void *context;
 };
+
+static void enter(struct walk *walk, struct event *event, enum place place, uint8_t note)
+{
+    steps_enter(&walk->tracker, walk->survey, event, place, note);
+    if (note & NOTE_STARTS_BACKWARD)
+        event->starts = STARTS_BACKWARD;
+    else if (note & NOTE_STARTS_PASS)
+        event->starts = walk->tracker.pass_flags & PASS_CONTINUES ? STARTS_CALL : STARTS_PASS;
+}
+
+static void annotate_replay(struct walk *walk, struct event *event)
+{
+    if (walk->replays == walk->survey->replays.count)
+        return;
+    uint8_t note = walk->survey->replays.items[walk->replays++];
+    if (note)
+        enter(walk, event, note & NOTE_STARTS_PASS ? PLACE_PASS : PLACE_BACKWARD, note);
+}
 
 static void annotate_allocation(struct walk *walk, struct event *event)
 {
@@ -110,10 +130,8 @@ static void annotate_allocation(struct walk *walk, struct event *event)
     if (allocation < survey->allocations) {
         uint8_t note = *survey_note(survey, allocation);
         event->roles = *survey_roles(survey, allocation);
-        if (note & (NOTE_STARTS_PASS | NOTE_STARTS_BACKWARD))
-            event->starts = note & NOTE_STARTS_PASS ? STARTS_PASS : STARTS_BACKWARD;
         if (happens_now)
-            steps_enter(&walk->tracker, survey, event, place, note);
+            enter(walk, event, place, note);
         enum verdict cast_of = VERDICT_NO_EVIDENCE;
         if (event->roles & BLOCK_CAST)
             cast_of = *ARRAY_AT(&walk->verdicts, survey->cast_sources.items[walk->casts++]);
@@ -143,6 +161,8 @@ static void walk_batch(void *context, struct event *events, size_t count, uint64
                 (event->kind == EVENT_MARK || event->kind == EVENT_OUT_OF_MEMORY ||
                  event->kind == EVENT_SEGMENT_ADD))
                 steps_see_sign(&walk->tracker, walk->survey, event);
+            if (event->kind == EVENT_GRAPH && event->bytes == GRAPH_REPLAY)
+                annotate_replay(walk, event);
         }
         event->bucket = (uint8_t)verdict_bucket(event->verdict);
         event->step = walk->tracker.step;

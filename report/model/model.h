@@ -32,7 +32,7 @@ struct model {
     uint64_t events;      /* these five are of the whole run */
     uint32_t steps;       /* that were begun; after a gap, at least this many */
     uint32_t backward_passes;
-    uint32_t forward_passes;           /* calls of a module from outside any module */
+    uint32_t forward_passes;           /* each of one or more calls from outside any module */
     uint64_t evidence;                 /* every SEEN_ bit that an allocation or a mark shows */
     const struct inventory *inventory; /* the one that describes the peak best, or NULL */
     uint8_t roles;                     /* every enum block_role that was observed */

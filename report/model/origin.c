@@ -6,14 +6,15 @@
 
 /* Python can run below an operator, in a hook or a tensor subclass, and calls operators anew. */
 #define OPERATOR_EVIDENCE                                                                          \
-    (SEEN_OP_CREATION | SEEN_OP_GATHER | SEEN_OP_EMPTY | SEEN_MATMUL | SEEN_CUDNN | SEEN_AUTOCAST)
+    (SEEN_OP_CREATION | SEEN_OP_GATHER | SEEN_OP_EMPTY | SEEN_OP_DERIVED | SEEN_RESULT |           \
+     SEEN_MATMUL | SEEN_CUDNN | SEEN_AUTOCAST)
 #define ENTRY_EVIDENCE (SEEN_MODULE_CALL | SEEN_MODEL_MAKING | SEEN_DEEPCOPY)
 
 struct frame_facts {
     struct frame_evidence evidence;
     const char *operator_name;
     uint64_t operator_evidence;
-    bool is_user, is_model, is_module;
+    bool is_user, is_model, is_module, is_generated;
 };
 
 /* `at::_ops::NAME::call` is an operator, and `...::NAME::apply` in torch::autograd a node. */
@@ -64,6 +65,7 @@ static struct frame_facts read_frame(struct catalog *catalog, const struct frame
     if (frame->is_python) {
         facts.is_user = is_user_frame(user_code, frame);
         facts.is_model = facts.is_user || !is_plumbing_frame(frame);
+        facts.is_generated = is_compiled_frame(frame);
         facts.is_module = has_word(frame->self_ancestry, "Module");
     } else if ((facts.operator_name = operator_name(catalog, frame->function))) {
         facts.operator_evidence = operator_evidence(facts.operator_name);
@@ -81,9 +83,14 @@ static void descend(struct origin *origin, uint32_t stack, const struct frame *f
         origin->operator_name = nothing;
     }
     origin->evidence &= ~facts->evidence.clear;
+    uint64_t set = facts->evidence.set;
+    /* A compiled function is a forward pass, whatever modules it has swallowed. */
+    if (facts->is_generated && origin->evidence & SEEN_COMPILED &&
+        !(origin->evidence & SEEN_ACTIVITY))
+        set |= SEEN_MODULE_CALL;
     if (!(origin->evidence & ENTRY_EVIDENCE))
-        origin->entry = facts->evidence.set & ENTRY_EVIDENCE ? stack : 0;
-    origin->evidence |= facts->evidence.set;
+        origin->entry = set & ENTRY_EVIDENCE ? stack : 0;
+    origin->evidence |= set;
     if (facts->is_user)
         origin->user = stack;
     if (facts->is_model)

@@ -38,18 +38,43 @@ static bool mark_logits(const struct output_finder *finder, struct survey *surve
     return true;
 }
 
-void outputs_settle(struct output_finder *finder, struct survey *survey)
+static uint64_t width_of(const struct shape *shape)
 {
-    const struct recent_result *last = result_at(finder, 0);
-    if (finder->settled || !last)
-        return;
-    finder->settled = true;
+    return shape->rank > 0 ? shape->dims[shape->rank - 1] : 0;
+}
+
+static const struct recent_result *last_result(const struct output_finder *finder)
+{
+    const struct recent_result *last = finder->settled ? NULL : result_at(finder, 0);
+    if (!last)
+        return NULL;
     const struct recent_result *earlier = NULL;
     for (size_t age = 1; age < RESULTS_OF_ONE_OPERATOR && (earlier = result_at(finder, age)); age++)
-        if (last->shape->rank > 0 && last->shape->dims[last->shape->rank - 1] == 1 &&
-            !last->is_matmul && earlier->bytes > last->bytes)
+        if (width_of(last->shape) == 1 && !last->is_matmul && earlier->bytes > last->bytes)
             last = earlier;
+    return last;
+}
+
+void outputs_settle(struct output_finder *finder, struct survey *survey)
+{
+    const struct recent_result *last = last_result(finder);
+    if (!last)
+        return;
+    finder->settled = true;
     *survey_note(survey, last->allocation) |= NOTE_OUTPUT;
+}
+
+void outputs_suggest(const struct output_finder *finder, struct survey *survey)
+{
+    const struct recent_result *last = last_result(finder);
+    if (last)
+        *survey_note(survey, last->allocation) |= NOTE_RESULT;
+}
+
+bool outputs_are_logits(const struct output_finder *finder)
+{
+    const struct recent_result *last = last_result(finder);
+    return last && finder->token_width && width_of(last->shape) > finder->token_width;
 }
 
 void outputs_see(struct output_finder *finder, struct survey *survey, const struct event *event,
@@ -64,6 +89,8 @@ void outputs_see(struct output_finder *finder, struct survey *survey, const stru
         /* A model without modules shows only by its matmuls. */
         if (finder->settled && !(evidence & SEEN_MODULE_CALL))
             outputs_start_pass(finder);
+        if (evidence & SEEN_EMBEDDING && !finder->token_width)
+            finder->token_width = width_of(shape);
         finder->recent[finder->count++ % OUTPUT_LOOKBACK] = (struct recent_result){
             .allocation = allocation,
             .shape = shape,

@@ -15,6 +15,7 @@ struct output_finder {
     } recent[OUTPUT_LOOKBACK];
     size_t count; /* results since the pass began */
     bool settled;
+    uint64_t token_width; /* of the call's first embedding, or 0 */
 };
 
 /* An allocation made in a forward pass, by a loss, or by a matmul outside any module. */
@@ -24,9 +25,14 @@ void outputs_see(struct output_finder *finder, struct survey *survey, const stru
 /* No later pass takes this one's result further, so it is the output. */
 void outputs_settle(struct output_finder *finder, struct survey *survey);
 
+/* The call is over, and its result may or may not go into another. */
+void outputs_suggest(const struct output_finder *finder, struct survey *survey);
+/* Whether the call led from tokens to something wider than their embedding. */
+bool outputs_are_logits(const struct output_finder *finder);
+
 static inline void outputs_start_pass(struct output_finder *finder)
 {
-    finder->count = 0;
+    finder->count = finder->token_width = 0;
     finder->settled = false;
 }
 

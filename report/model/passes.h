@@ -2,16 +2,18 @@
 #pragma once
 
 #include "report/model/outputs.h"
+#include "report/model/replays.h"
 
 struct surveyed_block {
-    uint64_t allocation, bytes;
+    uint64_t allocation, address, bytes;
     uint32_t stack, shape;
     uint32_t pass, round, boundary, node; /* the counters at its birth */
     uint32_t founder;                     /* plus one */
     uint8_t place;
     bool live, restored, from_gap;
     bool may_be_gradient, is_weight;
-    bool is_returned; /* by autograd.grad(), so that its free clears no .grad */
+    bool follows_call; /* computed after one, in the same round */
+    bool is_returned;  /* by autograd.grad(), so that its free clears no .grad */
 };
 
 struct surveyor {
@@ -28,6 +30,9 @@ struct surveyor {
     uint64_t round_matmuls; /* in earlier passes since the last backward pass */
     uint32_t live_weights;  /* of rank 2 or more */
     struct event pass_opening;
+    bool left_opener;    /* the call has gone on to another module */
+    uint64_t after_call; /* the first allocation that follows the latest call */
+    ARRAY(struct captured_graph) graphs;
     struct output_finder outputs;
 
     uint32_t live_gradients;
@@ -40,19 +45,16 @@ static inline uint16_t *this_round(struct survey *survey)
     return &survey->rounds.items[survey->rounds.count - 1];
 }
 
-static inline void count_round(struct attendance *attendance, uint32_t round)
-{
-    attendance->rounds += attendance->last != round;
-    attendance->first = attendance->first ?: round;
-    attendance->last = round;
-}
-
 /* Moves on to an allocation, and returns what its note says of the passes. */
 uint8_t passes_advance(struct survey *survey, const struct event *event, enum place place);
 /* Any event but an allocation or a free. */
 void passes_see_event(struct survey *survey, const struct event *event);
 /* Called for whatever the program does once a backward pass has returned. */
 void passes_leave_backward(struct survey *survey);
+/* Work that allocates nothing: in backward, outside any pass, and a replayed forward pass. */
+uint8_t passes_enter_backward(struct survey *survey);
+void passes_step_outside(struct survey *survey);
+uint8_t passes_replay_forward(struct survey *survey, callee graph, bool may_train);
 /* The pass under way will never finish. */
 void passes_interrupt(struct survey *survey, bool in_backward);
 /* Does nothing for a block that a pass made. */

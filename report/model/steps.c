@@ -71,6 +71,15 @@ static void decide_interrupted(struct survey *survey)
     }
 }
 
+/* A first layer may save nothing of its own. */
+static void include_earlier_calls(struct survey *survey)
+{
+    uint8_t *calls = survey->passes.items;
+    for (size_t i = survey->passes.count; i-- > 1;)
+        if (calls[i] & PASS_TRAINING && calls[i] & PASS_CONTINUES && calls[i - 1] & PASS_MAY_TRAIN)
+            calls[i - 1] |= PASS_TRAINING;
+}
+
 /* Returns whether a training pass comes after the last backward pass. */
 static bool decide_passes(struct survey *survey)
 {
@@ -91,6 +100,7 @@ void steps_decide(struct survey *survey)
 {
     decide_interrupted(survey);
     bool step_unfinished = decide_passes(survey);
+    include_earlier_calls(survey);
     find_inner_rounds(survey);
     unsigned sign = update_sign(survey);
     size_t last = survey->rounds.count - 1;
@@ -104,8 +114,9 @@ void steps_decide(struct survey *survey)
     }
     survey->steps += step_unfinished;
     /* A run that never trains takes a step with each forward pass. */
-    if (!last)
-        survey->steps = step_unfinished ? 1 : (uint32_t)survey->passes.count;
+    survey->never_trains = !last && !step_unfinished;
+    if (survey->never_trains)
+        survey->steps = survey->calls.passes;
 }
 
 static void open_step(struct step_tracker *tracker, const struct survey *survey)
@@ -122,14 +133,9 @@ static void enter_forward(struct step_tracker *tracker, const struct survey *sur
     tracker->phase = PHASE_FORWARD;
 }
 
-static bool never_trains(const struct survey *survey)
-{
-    return survey->rounds.count == 1 && survey->steps == survey->passes.count;
-}
-
 uint32_t steps_at(const struct survey *survey, struct position position)
 {
-    if (never_trains(survey))
+    if (survey->never_trains)
         return (uint32_t)position.passes;
     uint32_t step = position.round || position.pass_in_round;
     for (size_t round = 1; round < position.round + position.pass_in_round; round++)
@@ -174,8 +180,8 @@ void steps_enter(struct step_tracker *tracker, const struct survey *survey,
         tracker->forward_begun = false;
     } else if (note & NOTE_STARTS_PASS && tracker->passes < survey->passes.count) {
         tracker->pass_flags = survey->passes.items[tracker->passes++];
-        if (!(tracker->pass_flags & PASS_TRAINING) && never_trains(survey))
-            tracker->step++;
+        if (survey->never_trains)
+            tracker->step += !(tracker->pass_flags & PASS_CONTINUES);
         else if (is_teacher(survey, event))
             open_step(tracker, survey);
     }
@@ -197,7 +203,8 @@ void steps_leave(struct step_tracker *tracker, uint64_t evidence, enum verdict v
     if (tracker->forward_begun && !(evidence & SEEN_OPTIMIZER))
         tracker->phase = PHASE_FORWARD;
     else if (tracker->phase == PHASE_INFERENCE &&
-             (bucket == BUCKET_OUTPUT || evidence & SEEN_GENERATION))
+             (bucket == BUCKET_OUTPUT || verdict == VERDICT_INFERENCE ||
+              evidence & SEEN_GENERATION))
         return;
     else if (!tracker->step)
         tracker->phase = PHASE_LOAD;

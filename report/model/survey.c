@@ -45,6 +45,9 @@ void survey_deinit(struct survey *survey)
     ARRAY_FREE(&survey->rounds);
     ARRAY_FREE(&survey->founders);
     ARRAY_FREE(&survey->cast_sources);
+    ARRAY_FREE(&survey->replays);
+    calls_deinit(&survey->calls);
+    intern_deinit(&survey->running_weights);
     free(survey->forms);
     free(survey->shapes);
     free(survey->stacks);
@@ -88,6 +91,7 @@ static void see_allocation(struct survey *survey, const struct event *event)
     struct surveyed_block *block = ARRAY_AT(&surveyor->blocks, event->slot);
     *block = (struct surveyed_block){
         .allocation = allocation,
+        .address = event->address,
         .bytes = event->bytes,
         .stack = event->stack,
         .shape = event->shape,
@@ -98,6 +102,7 @@ static void see_allocation(struct survey *survey, const struct event *event)
         .place = (uint8_t)place,
         .live = true,
         .restored = restored,
+        .follows_call = !restored && surveyor->pass_in_round && !is_made_from_data(evidence),
         .is_returned = event->backward & BACKWARD_RETURNS_GRADIENTS,
         .from_gap = restored && surveyor->past_gap,
         .is_weight =
@@ -172,6 +177,8 @@ static void record_fate(struct survey *survey, const struct surveyed_block *bloc
         if (block->place == PLACE_PASS && block->pass) {
             survey->passes.items[block->pass - 1] |= PASS_SAVED;
             survey->stacks[origin_of(survey->origins, block->stack)->entry].saves = true;
+        } else if (block->follows_call && survey->passes.items[block->pass - 1] & PASS_MAY_TRAIN) {
+            survey->passes.items[block->pass - 1] |= PASS_SAVED;
         }
     } else if (block->may_be_gradient && fate >= FATE_SURVIVED && fate != FATE_UNKNOWN &&
                form->live_gradients > form->gradients && survey->surveyor->backward_left) {
@@ -217,8 +224,6 @@ static void see_role(struct survey *survey, const struct event *event)
     if (event->roles & BLOCK_LEAF &&
         origin_of(survey->origins, block->stack)->evidence & SEEN_MODEL_MAKING)
         survey->trains_modules = true;
-    if (event->roles & (BLOCK_SAVED | BLOCK_PACKED) && block->place == PLACE_PASS && block->pass)
-        survey->passes.items[block->pass - 1] |= PASS_OBSERVED;
 }
 
 static void see_cast(struct survey *survey, const struct event *event)
@@ -249,7 +254,7 @@ void survey_read(struct survey *survey, const struct event *events, size_t count
 
 struct position survey_position(const struct survey *survey)
 {
-    return (struct position){survey->rounds.count - 1, survey->passes.count,
+    return (struct position){survey->rounds.count - 1, survey->calls.passes,
                              survey->surveyor->pass_in_round};
 }
 
@@ -283,6 +288,7 @@ void survey_finish(struct survey *survey, bool orderly)
     }
     ARRAY_FOREACH (block, &surveyor->just_freed)
         keep_to_the_end(survey, block);
+    ARRAY_FREE(&surveyor->graphs);
     ARRAY_FREE(&surveyor->blocks);
     ARRAY_FREE(&surveyor->just_freed);
     free(surveyor);

@@ -2,7 +2,7 @@
  * block ends, and keeps two bytes for each allocation. Private to the model. */
 #pragma once
 
-#include "report/model/origin.h"
+#include "report/model/calls.h"
 #include "report/model/verdict.h"
 #include "report/read/source.h"
 
@@ -18,13 +18,16 @@ enum fate {
     FATE_UNKNOWN,  /* began or ended in a gap */
 };
 
-/*  7   6   5         4          3       2   1   0
- * |       | output | backward | pass  |   fate    |   the middle two: the first allocation of one
+/*  7        6        5        4          3       2   1   0
+ * | inside | result | output | backward | pass  |   fate    |   4 and 3: the first allocation of
+ * one
  */
 #define NOTE_FATE 0x07
 #define NOTE_STARTS_PASS 0x08
 #define NOTE_STARTS_BACKWARD 0x10
 #define NOTE_OUTPUT 0x20
+#define NOTE_RESULT 0x40 /* a call's last, which may be the output or go into another call */
+#define NOTE_INSIDE 0x80 /* made by the script between two calls of one forward pass */
 
 /* Where the program is at an allocation. */
 enum place {
@@ -50,6 +53,7 @@ static inline enum place place_of(uint64_t evidence, unsigned flags)
     return evidence & SEEN_MODULE_CALL ? PLACE_PASS : PLACE_OUTSIDE;
 }
 
+/* Of one call of a module from outside any module. */
 enum pass_flag {
     PASS_MAY_TRAIN = 1 << 0, /* grad mode was not known to be off throughout */
     PASS_SAVED = 1 << 1,
@@ -57,8 +61,8 @@ enum pass_flag {
     PASS_INTERRUPTED = 1 << 3,
     PASS_TRAINING = 1 << 4,
     PASS_TRAINED_BEFORE = 1 << 5, /* from the same line */
-    PASS_HABITUAL = 1 << 6, /* its line has called the model time and again, and never to train */
-    PASS_OBSERVED = 1 << 7, /* autograd was seen to save some of its blocks */
+    PASS_HABITUAL = 1 << 6,  /* its line has called the model time and again, and never to train */
+    PASS_CONTINUES = 1 << 7, /* the forward pass that an earlier call began */
 };
 
 /* A round is a backward pass and what follows it until the next. Round 0 precedes the first. The
@@ -97,11 +101,6 @@ struct shape_facts {
     bool batch_like;
 };
 
-/* In how many rounds something allocated, and the first and the last of them, counted from 1. */
-struct attendance {
-    uint32_t rounds, first, last;
-};
-
 struct stack_facts {
     uint32_t live, most_live;
     struct attendance made;
@@ -115,7 +114,7 @@ struct stack_facts {
 /* A block that was there, from outside any pass, when the first backward pass began; or one that
  * torch.load read ahead of a later one. */
 struct founder {
-    uint64_t allocation;
+    uint64_t allocation, address;
     uint32_t stack, shape;
     bool restored;
     enum verdict verdict;
@@ -145,7 +144,10 @@ struct survey {
     bool is_orderly;       /* the run was not killed, and its last pass did not fail */
     uint32_t steps;
     uint8_t roles, backward_kinds; /* all that were seen */
-    uint64_t graph_replays;
+    bool never_trains;
+    struct calls calls;
+    struct intern_table running_weights;
+    ARRAY(uint8_t) replays;       /* a note for each of a CUDA graph */
     ARRAY(uint32_t) cast_sources; /* a slot for each allocation with BLOCK_CAST, in order */
     struct surveyor *surveyor;
 };
@@ -183,6 +185,12 @@ static inline enum verdict held_verdict(unsigned roles, uint64_t evidence)
     if (roles & BLOCK_GRADIENT && !(evidence & SEEN_COMMUNICATION))
         return VERDICT_LEFT_BY_BACKWARD;
     return VERDICT_NO_EVIDENCE;
+}
+
+/* By an operator that brings in a batch, though it may also serve a forward pass. */
+static inline bool is_made_from_data(uint64_t evidence)
+{
+    return evidence & (SEEN_OP_CREATION | SEEN_OP_GATHER) && !(evidence & SEEN_AUTOCAST);
 }
 
 /* Floating point, or of an unknown type. */

@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#define INDUCTOR_HASH_LETTERS 52
+
 char *path_with_slashes(const char *path)
 {
     char *copy = xstrdup(path);
@@ -24,18 +26,41 @@ static bool is_installed(const char *path)
     return strstr(path, "site-packages/") || strstr(path, "dist-packages/");
 }
 
+/* Inductor names a file for its hash, wherever its cache is, and FX numbers its graphs. */
+static bool is_compiled(const char *path)
+{
+    static const char *const graphs[] = {"<eval_with_key>*", "fx_generated_*", NULL};
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    size_t hash = strspn(name, "abcdefghijklmnopqrstuvwxyz234567");
+    return matches_any(name, graphs) || matches_any(path, graphs) ||
+           (*name == 'c' && hash == INDUCTOR_HASH_LETTERS && !strcmp(name + hash, ".py"));
+}
+
+/* It has no line that a user could change. What is typed at a prompt has a name in brackets too. */
+static bool is_generated(const char *path)
+{
+    static const char *const caches[] = {"*/torchinductor_*", "*unsloth_compiled_cache/*", NULL};
+    static const char *const typed[] = {"<stdin*", "<string>",    "<console>", "<*input*>",
+                                        "<cell*>", "<command-*>", "<timed *>", NULL};
+    return is_compiled(path) || matches_any(path, caches) ||
+           (path[0] == '<' && !matches_any(path, typed));
+}
+
+bool is_compiled_frame(const struct frame *frame)
+{
+    AUTO_FREE char *path = path_with_slashes(frame->file);
+    return is_compiled(path);
+}
+
 static bool is_plumbing(const char *path)
 {
-    /* Generated code has no line that a user could change. */
-    static const char *const anywhere[] = {"<frozen *", "<eval_with_key>*", "*/torchinductor_*",
-                                           "*-packages/torch/*", NULL};
     static const char *const python[] = {"*/lib/python[23]*/*", "*/lib64/python[23]*/*",
                                          "?:*/Lib/*", "?:*/lib/*", NULL};
     /* A PyTorch that was built in place is known by its own folders. */
     static const char *const torch[] = {
         "*/torch/nn/*",          "*/torch/autograd/*", "*/torch/optim/*", "*/torch/utils/*",
         "*/torch/distributed/*", "*/torch/amp/*",      "*/torch/_[a-z]*", NULL};
-    return matches_any(path, anywhere) ||
+    return is_generated(path) || strstr(path, "-packages/torch/") ||
            (!is_installed(path) && (matches_any(path, python) || matches_any(path, torch)));
 }
 

@@ -13,6 +13,8 @@ bool is_user_frame(const struct user_code *user_code, const struct frame *frame)
 
 /* A file of Python's own library or of PyTorch: never the model's code. */
 bool is_plumbing_frame(const struct frame *frame);
+/* In code that torch.compile wrote. */
+bool is_compiled_frame(const struct frame *frame);
 
 /* A native frame of CUDA's runtime or driver. */
 bool is_cuda_frame(const struct frame *frame);

@@ -98,11 +98,12 @@ enum memory_kind {
     MEMORY_KIND_COUNT,
 };
 
-/* What an allocation is the first of. */
+/* What an allocation, or a CUDA graph's replay, is the first of. */
 enum event_start {
     STARTS_NOTHING,
     STARTS_PASS, /* a call of a module from outside any module */
     STARTS_BACKWARD,
+    STARTS_CALL, /* a further such call in the same forward pass, as of the next layer */
 };
 
 struct event {

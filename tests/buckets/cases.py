@@ -30,6 +30,10 @@ def framework(name, ranks=0, slow=False):
     return Case("frameworks.py", name, ranks, slow)
 
 
+def shape(name, slow=False):
+    return Case("loop_shapes.py", name, 0, slow)
+
+
 FLAVOURS = {"foreach": {"foreach": True}, "fused": {"fused": True}, "neither": {"foreach": False}}
 
 CASES = {
@@ -92,6 +96,19 @@ CASES = {
     "QLoRA through bitsandbytes": loop(
         task="llama", tuning="qlora", placement="pretrained", precision="bf16", slow=True
     ),
+    "layers with no module above them": shape("no_root"),
+    "layers and bare weights in variables of their own": shape("loose_layers"),
+    "one layer called many times": shape("recurrence"),
+    "forward_features and a head, called directly": shape("direct_methods"),
+    "functional_call, with first-order inner steps": shape("first_order"),
+    "functional_call, with second-order inner steps": shape("second_order"),
+    "a gradient penalty": shape("penalty"),
+    "an adversarial input": shape("adversarial_input"),
+    "rollouts, a reference model and an average": shape("rollouts"),
+    "a frozen encoder and an average": shape("frozen_encoder"),
+    "a loss that runs a network": shape("perceptual_loss"),
+    "a trained module named EMA": shape("misleading_names"),
+    "a compiled function around the model": shape("compiled_function", slow=True),
     "a teacher and its student": framework("distillation"),
     "a GAN": framework("adversarial"),
     "evaluation between epochs": loop(evaluate=True),

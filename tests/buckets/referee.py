@@ -27,17 +27,34 @@ def cache_tensors(cache):
     return [[getattr(layer, name, None) for name in ("keys", "values")] for layer in layers]
 
 
+def saved_in_graph(roots):
+    """What the graph behind these tensors holds, read in place, with no hook in the way."""
+    nodes = [root.grad_fn for root in on_gpu(roots) if root.grad_fn]
+    known = set(nodes)
+    for node in nodes:
+        for following, _ in node.next_functions:
+            if following and following not in known:
+                known.add(following)
+                nodes.append(following)
+        names = (name for name in dir(node) if name.startswith("_raw_saved_"))
+        for slot in tree_leaves([getattr(node, name) for name in names]):
+            if slot is not None and isinstance(slot.data, torch.Tensor):
+                yield slot.data
+
+
 class Referee:
     def __init__(self):
         self.models = []
         self.optimizers = []
         self.claims = []  # (bucket, a function that gives tensors), ahead of all else
-        kinds = ("parameter|communication", "weight_cast", "input", "output", "activation")
+        kinds = ["parameter|communication", "weight_cast", "input", "output"]
+        kinds += ["input|activation", "output|activation", "activation"]
         self.seen = {bucket: [] for bucket in kinds}
         self.logits = None
         self.looks = []
         self.depth = 0
         self.steps = 0
+        self.reads_graph = False
         self.real_backward = torch.autograd.backward
         torch.autograd.backward = self.backward
         register_optimizer_step_post_hook(lambda optimizer, *_: self.stepped(optimizer))
@@ -84,8 +101,14 @@ class Referee:
         self.note("weight_cast" if self.is_weight_cast(tensor) else "activation", tensor)
         return tensor.detach()
 
+    def read_graph(self, roots):
+        for tensor in on_gpu(list(saved_in_graph(roots))):
+            self.saved(tensor)
+
     def backward(self, *arguments, **keywords):
         if not self.depth:
+            if self.reads_graph:
+                self.read_graph(arguments[0])
             self.look("forward")
         self.depth += 1
         self.real_backward(*arguments, **keywords)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 FULLY_KNOWN = {"parameter", "gradient", "optimizer", "activation"}
 
 
-
 @dataclass
 class Score:
     moment: str

@@ -24,7 +24,8 @@ static void enter_stretch(struct context *context, const struct event *event)
 {
     if (event->starts) {
         context->inferring = event->phase == PHASE_INFERENCE;
-        context->tick += context->inferring || event->starts == STARTS_BACKWARD;
+        context->tick += (context->inferring && event->starts == STARTS_PASS) ||
+                         event->starts == STARTS_BACKWARD;
         context->died = false;
     } else if (event->kind == EVENT_OUT_OF_MEMORY && context->in_window) {
         context->failure = *event;

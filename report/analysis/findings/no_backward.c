@@ -252,9 +252,9 @@ static void open_stretch(struct graph_walk *walk, const struct context *context,
         end_pass(walk, context, true);
         if (walk->in_backward)
             end_backward(walk);
-        if (event->starts == STARTS_PASS) {
+        if (event->starts != STARTS_BACKWARD && event->kind == EVENT_ALLOC) {
             begin_pass(walk, origin_of(context->device->origins, event->stack)->entry);
-        } else {
+        } else if (event->starts == STARTS_BACKWARD) {
             if (!walk->trained)
                 ARRAY_FOREACH (caller, &walk->callers)
                     caller->ran_before_training = caller->unused.passes > 0;
