@@ -138,6 +138,10 @@ static const struct python_rule python_rules[] = {
     {.package = "deepspeed/", .set = SEEN_DEEPSPEED},
     {.file = "deepspeed/runtime/", .set = SEEN_DEEPSPEED},
     {.package = "peft/", .set = SEEN_PEFT},
+    {.file = "torch/_dynamo/convert_frame.py", .set = SEEN_COMPILING},
+    {.file = "torch/_inductor/compile_fx.py", .methods = " compile_fx_inner ", .set = SEEN_COMPILING},
+    {.file = "torch/_inductor/runtime/", .methods = " autotune_to_one_config coordinate_descent_tuning ",
+     .set = SEEN_COMPILING},
     {.file = "torch/_inductor/", .set = SEEN_COMPILED},
     {.file = "torch/_functorch/_aot_autograd/", .set = SEEN_COMPILED},
 };

@@ -53,7 +53,8 @@
 #define SEEN_OP_DERIVED EVIDENCE(50) /* from another tensor on the GPU: cat, clone, a cast */
 #define SEEN_RESULT EVIDENCE(51)     /* made in another tensor's likeness, as no workspace is */
 
-#define SEEN_WRAPPER EVIDENCE(38) /* for a tensor that wraps others: a DTensor, or torch.func's */
+#define SEEN_COMPILING EVIDENCE(52) /* the compiler tries kernels out */
+#define SEEN_WRAPPER EVIDENCE(38)   /* for a tensor that wraps others: a DTensor, or torch.func's */
 #define SEEN_KV_CACHE EVIDENCE(39)
 
 /* Frameworks, whose own options advice should name. */

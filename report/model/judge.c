@@ -125,6 +125,12 @@ static bool is_weight_cast(struct judge *judge, const struct case_file *block, u
     if (block->roles & BLOCK_CAST)
         return verdict_bucket(block->cast_of) == BUCKET_PARAMETER ||
                block->cast_of == VERDICT_COLLECTIVE;
+    /* Compiled code casts out of sight. More copies than weights means activations of that shape.
+     */
+    if (block->evidence & SEEN_COMPILED && block->form->compiled_copies)
+        return dtype_is_floating(block->shape->dtype) &&
+               dtype_size(block->shape->dtype) < block->form->parameter_width &&
+               block->form->compiled_copies <= block->form->parameters;
     if (!(block->evidence & SEEN_AUTOCAST) || block->evidence & SEEN_LOSS ||
         judge->weight_cast_stack == stack)
         return false;
@@ -272,7 +278,8 @@ static enum verdict judge_outside(const struct judge *judge, const struct case_f
     if (block->is_inside && !from_data && !is_like_output(judge, block))
         return judge_pass(judge, block);
     /* Targets have the output's shape too, but the script holds them. */
-    bool target = from_data && is_kept(block) && block->fate != FATE_SAVED;
+    bool target = from_data && (block->evidence & SEEN_OP_RANDOM ||
+                                (is_kept(block) && block->fate != FATE_SAVED));
     if ((in_forward || block->tracker->phase == PHASE_INFERENCE) && !target &&
         is_like_output(judge, block))
         return VERDICT_LOSS;
@@ -287,6 +294,7 @@ static enum verdict judge_outside(const struct judge *judge, const struct case_f
 static bool is_average(const struct case_file *block)
 {
     return block->evidence & SEEN_AVERAGING && block->form->gradients &&
+           !block->tracker->forward_begun &&
            !(block->roles & (BLOCK_SAVED | BLOCK_PACKED | BLOCK_LEAF));
 }
 
@@ -310,6 +318,8 @@ static enum verdict judge_block(struct judge *judge, const struct case_file *blo
         judge->output = NULL;
     if (is_workspace(block))
         return VERDICT_LIBRARY_WORKSPACE;
+    if (block->evidence & SEEN_COMPILING && block->fate <= FATE_LOCAL)
+        return VERDICT_TRIAL;
     if (block->evidence & SEEN_COMMUNICATION)
         return judge_communication(judge, block, place);
     if (block->roles & BLOCK_WEIGHT && !(block->evidence & (SEEN_DEEPCOPY | SEEN_AVERAGING)))

@@ -55,13 +55,32 @@ static const struct recent_result *last_result(const struct output_finder *finde
     return last;
 }
 
+/* Compiled code names no operator. Where it ends in a scalar, that is its loss, and the last table
+ * before it the logits, in as many copies as follow one another. */
+static bool mark_compiled_logits(const struct output_finder *finder, struct survey *survey)
+{
+    const struct recent_result *result = NULL, *logits = NULL;
+    if (!finder->compiled_loss || finder->compiled_loss + RESULTS_OF_ONE_OPERATOR < finder->count)
+        return false;
+    for (size_t age = 0; (result = result_at(finder, age)); age++) {
+        if (result->shape->rank < 2 || width_of(result->shape) == 1)
+            continue;
+        if (logits && !shape_is_like_output(result->shape, logits->shape))
+            break;
+        logits = result;
+        *survey_note(survey, result->allocation) |= NOTE_OUTPUT;
+    }
+    return logits;
+}
+
 void outputs_settle(struct output_finder *finder, struct survey *survey)
 {
     const struct recent_result *last = last_result(finder);
     if (!last)
         return;
     finder->settled = true;
-    *survey_note(survey, last->allocation) |= NOTE_OUTPUT;
+    if (!mark_compiled_logits(finder, survey))
+        *survey_note(survey, last->allocation) |= NOTE_OUTPUT;
 }
 
 void outputs_suggest(const struct output_finder *finder, struct survey *survey)
@@ -82,8 +101,11 @@ void outputs_see(struct output_finder *finder, struct survey *survey, const stru
 {
     uint64_t evidence = origin_of(survey->origins, event->stack)->evidence;
     const struct shape *shape = &survey->catalog->shapes.items[event->shape];
+    if (evidence & SEEN_COMPILED && may_be_floating(shape) && shape->rank == 0 &&
+        !(evidence & SEEN_COMPILING))
+        finder->compiled_loss = finder->count;
     if (!may_be_floating(shape) || shape->elements == 1 ||
-        evidence & (SEEN_WORKSPACE | SEEN_COMMUNICATION))
+        evidence & (SEEN_WORKSPACE | SEEN_COMMUNICATION | SEEN_COMPILING))
         return;
     if (!(evidence & SEEN_LOSS)) {
         /* A model without modules shows only by its matmuls. */

@@ -3,7 +3,7 @@
 
 #include "report/model/survey.h"
 
-#define OUTPUT_LOOKBACK 8
+#define OUTPUT_LOOKBACK 12
 
 /* All zeros is the start. */
 struct output_finder {
@@ -13,7 +13,8 @@ struct output_finder {
         uint64_t bytes;
         bool is_matmul;
     } recent[OUTPUT_LOOKBACK];
-    size_t count; /* results since the pass began */
+    size_t count;         /* results since the pass began */
+    size_t compiled_loss; /* how many there were at compiled code's latest scalar */
     bool settled;
     uint64_t token_width; /* of the call's first embedding, or 0 */
 };
@@ -32,7 +33,7 @@ bool outputs_are_logits(const struct output_finder *finder);
 
 static inline void outputs_start_pass(struct output_finder *finder)
 {
-    finder->count = finder->token_width = 0;
+    finder->count = finder->compiled_loss = finder->token_width = 0;
     finder->settled = false;
 }
 

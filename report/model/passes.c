@@ -140,6 +140,13 @@ static bool begin_model_call(struct survey *survey, const struct event *event,
     return continues;
 }
 
+static void count_compiled_copy(struct form *form, uint32_t pass)
+{
+    form->copies_now = (form->copies_pass == pass ? form->copies_now : 0) + 1;
+    form->copies_pass = pass;
+    form->compiled_copies = MAX(form->compiled_copies, form->copies_now);
+}
+
 static uint8_t enter_pass(struct survey *survey, const struct event *event,
                           const struct origin *origin)
 {
@@ -175,6 +182,8 @@ static uint8_t enter_pass(struct survey *survey, const struct event *event,
         *this_pass(survey) |= PASS_MAY_TRAIN;
         survey->stacks[origin->entry].trains = true;
     }
+    if (origin->evidence & SEEN_COMPILED && !(origin->evidence & SEEN_COMPILING))
+        count_compiled_copy(survey_form(survey, event->shape), survey->calls.passes);
     survey_form(survey, event->shape)->gathered |= (origin->evidence & SEEN_COMMUNICATION) != 0;
     survey->shapes[event->shape].in_pass |= !(origin->evidence & (SEEN_AUTOCAST | SEEN_WORKSPACE));
     return note;

@@ -88,7 +88,9 @@ struct form {
     uint32_t gradients;  /* the most that backward passes had left at one time */
     uint32_t live_gradients;
     uint64_t gradient_bytes; /* requested for one of them */
-    bool gathered;           /* by sharded training, for a forward pass */
+    uint32_t compiled_copies, copies_now,
+        copies_pass; /* in one compiled pass: the most, the latest */
+    bool gathered;   /* by sharded training, for a forward pass */
     uint8_t gradient_width;
     uint8_t parameter_width; /* bytes in the narrowest parameter's element */
 };

@@ -48,6 +48,7 @@
     X(BACKWARD_SCRATCH, TEMPORARY, "allocated and freed within one backward pass")                 \
     X(OPTIMIZER_SCRATCH, TEMPORARY, "allocated and freed within one update")                       \
     X(SHORT_LIVED, TEMPORARY, "freed before the next forward or backward pass began")              \
+    X(TRIAL, TEMPORARY, "the compiler made it to try a kernel out")                                \
     X(COLLECTIVE, COMMUNICATION, "allocated by the code that exchanges data between GPUs")         \
     X(LIBRARY_WORKSPACE, WORKSPACE, "allocated as a workspace for cuBLAS or cuDNN")
 /* clang-format on */

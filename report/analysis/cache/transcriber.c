@@ -140,6 +140,9 @@ static void judge_release(struct transcriber *self, const struct event *next)
     if (in_request && was_short && !calls_empty_cache(self->catalog, self->release.stack)) {
         self->shortage.is_flush |= self->shortage.begun || settings->collection_threshold <= 0;
         self->shortage.released += self->release.bytes;
+        uint64_t wanted = self->ledger.reserved + self->release.bytes + next->bytes;
+        if (self->shortage.is_flush && next->kind == EVENT_SEGMENT_ADD)
+            self->requests.full_at = MIN(wanted, self->requests.full_at ?: wanted);
         begin_shortage(self);
     } else {
         put(self, (struct request){.kind = REQUEST_EMPTY_CACHE});

@@ -68,7 +68,7 @@ static enum tie_rule choose_ties(const struct requests *requests, unsigned long 
 
 static void predict(const struct jobs *jobs, struct prediction *prediction)
 {
-    struct replay_plan plan = {.device_bytes = jobs->requests->device_bytes, .ties = jobs->ties};
+    struct replay_plan plan = {.device_bytes = requests_room(jobs->requests), .ties = jobs->ties};
     if (prediction != &jobs->what_if->recorded)
         plan.settings = &prediction->settings;
     prediction->outcome = replay(jobs->requests, &plan);
@@ -268,6 +268,9 @@ void what_if_init(struct what_if *what_if, const struct device_report *device,
                                 .outside = requests->most_outside};
     what_if->recorded.settings = *requests_settings(requests);
     what_if->recorded.setting = settings_text(&what_if->recorded.settings);
+    if (!what_if->why_not && requests->starts_late && !requests->allocations &&
+        !requests->shortages)
+        what_if->why_not = "it has no events";
     if (what_if->why_not)
         return;
     add_predictions(what_if, device, requests);

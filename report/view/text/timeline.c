@@ -121,7 +121,8 @@ void text_timeline(struct screen *screen, const struct device_report *device)
     const struct timelines *timelines = device->timelines;
     const struct totals *totals = &device->model.totals;
     uint64_t top = MAX(totals->reserved.bytes, totals->allocated.bytes);
-    if (!top || !timelines->run.rows.count)
+    bool is_one_moment = device->source->run.is_snapshot && !totals->allocations;
+    if (!top || !timelines->run.rows.count || is_one_moment)
         return;
     int room = SCREEN_COLUMNS - AXIS_WIDTH - 1;
     struct chart run;
