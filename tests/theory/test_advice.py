@@ -108,6 +108,19 @@ BATCH_IN_DISGUISE = """
         optimizer.zero_grad()
 """
 
+WIDE_STACK = """
+    import sys, torch
+    from torch import nn
+    with torch.device("cuda"):
+        pairs = [nn.Sequential(nn.Linear(2048, 2048), nn.GELU()) for _ in range(4)]
+    model = nn.Sequential(*(pairs if sys.argv[1] == "nested" else sum(map(list, pairs), [])))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(3):
+        model(torch.zeros(4096, 2048, device="cuda")).square().mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+"""
+
 
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
@@ -236,3 +249,15 @@ def test_a_batch_of_one_is_not_halved_and_the_gpus_can_be_chosen(gpu):
     assert "accumulation" not in eight
     assert "2 GPUs" in two["sharding"]["title"]
     assert eight["sharding"]["peak_allocated"] < two["sharding"]["peak_allocated"]
+
+
+@pytest.mark.parametrize(
+    ("layout", "words"),
+    [("flat", "equal parts of the forward pass"), ("nested", "each Sequential like model.0 ")],
+)
+def test_a_plain_stack_has_no_layers_of_its_own_and_no_vocabulary(gpu, layout, words):
+    run = gpu.run(WIDE_STACK, layout)
+    device = run.report("--target", "700MiB")["devices"][0]
+    advice = {each["kind"]: each for each in device["advice"]}
+    assert words in advice["checkpointing"]["change"]
+    assert "chunked_loss" not in {change["kind"] for change in device["plan"]["changes"]}

@@ -17,6 +17,8 @@ static void find_passes(struct baseline *baseline)
         }
         if (!pass || (block->phase != PHASE_FORWARD && block->phase != PHASE_BACKWARD))
             continue;
+        baseline->guesses_backward |=
+            sample->projected && block->phase == PHASE_BACKWARD && !block->stack;
         pass->end = i + 1;
         pass->backward_end = block->born + 1;
         if (block->phase == PHASE_FORWARD)
@@ -162,6 +164,7 @@ void baseline_init(struct baseline *baseline, const struct device_report *device
     *baseline = (struct baseline){
         .sample = sample,
         .traits = &theory->traits,
+        .inventory = device->model.inventory,
         .batch = theory->traits.job.batch,
         .update = find_update(sample),
         .marks = xcalloc(sample->blocks.count + 1, sizeof *baseline->marks),

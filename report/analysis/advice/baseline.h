@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/analysis/theory/theory.h"
+#include "report/read/inventory.h"
 
 /* A forward pass and its backward: the blocks from `first` to before `end`, and their times. */
 struct training_pass {
@@ -34,18 +35,21 @@ enum block_mark {
 struct baseline {
     const struct sample *sample;
     const struct traits *traits;
-    uint64_t batch; /* 0 where unknown */
+    const struct inventory *inventory; /* or NULL */
+    uint64_t batch;                    /* 0 where unknown */
     ARRAY(struct training_pass) passes;
+    bool guesses_backward;      /* a failure kept some of it from ever running */
     uint32_t update;            /* when the optimizer runs */
     uint8_t *marks;             /* by block */
     const struct shape *logits; /* NULL where the model has no large vocabulary */
 
-    const char *layer; /* the class of the repeated module, or NULL */
-    uint64_t library;  /* the SEEN_ bit of the one whose own switch checkpoints the units, or 0 */
-    uint64_t layers;   /* the places that units have */
-    bool has_places;   /* else it is not known which units are calls of one layer */
-    unit_list units;   /* calls of the layers; without layers, equal parts of each pass */
-    unit_list shards;  /* the same; without layers, each operator that saves something */
+    const char *layer;                       /* the class of the repeated module, or NULL */
+    const struct listed_module *first_layer; /* NULL where that is not known */
+    uint64_t library; /* the SEEN_ bit of the one whose own switch checkpoints the units, or 0 */
+    uint64_t layers;  /* the places that units have */
+    bool has_places;  /* else it is not known which units are calls of one layer */
+    unit_list units;  /* calls of the layers; without layers, equal parts of each pass */
+    unit_list shards; /* the same; without layers, each operator that saves something */
 };
 
 void baseline_init(struct baseline *baseline, const struct device_report *device);

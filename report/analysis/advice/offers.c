@@ -245,22 +245,12 @@ static void offer_by_formula(struct traced_job *job)
 }
 
 /* "Sequential" does not say which modules are meant, so the first is named too. */
-static char *word_layer(const struct baseline *baseline, const struct inventory *inventory)
+static char *word_layer(const struct baseline *baseline)
 {
-    if (!baseline->layer || strcmp(baseline->layer, "Sequential") != 0 || !baseline->units.count)
+    if (!baseline->first_layer || strcmp(baseline->layer, "Sequential") != 0)
         return NULL;
-    const struct sample_block *blocks = baseline->sample->blocks.items;
-    const struct unit_run *unit = baseline->units.items;
-    const struct listed_module *module = inventory_module(inventory, blocks[unit->first].module);
-    const struct listed_module *last = inventory_module(inventory, blocks[unit->last].module);
-    for (; module && last && module->parent != NOT_LISTED;
-         module = &inventory->modules.items[module->parent])
-        if (!strcmp(module->class_name, baseline->layer) && module <= last &&
-            last < inventory->modules.items + module->end) {
-            AUTO_FREE char *path = inventory_path(inventory, module);
-            return xasprintf("%s like %s", baseline->layer, path);
-        }
-    return NULL;
+    AUTO_FREE char *path = inventory_path(baseline->inventory, baseline->first_layer);
+    return xasprintf("%s like %s", baseline->layer, path);
 }
 
 /* A trainer's setting holds even where the step was cut short. */
@@ -292,7 +282,7 @@ void offers_find(struct traced_job *job)
     subject->gpus = (uint64_t)MAX(device->source->run.world_size, 1);
     subject->is_sharded = traits->sharded;
     subject->optimizer = traits->job.optimizer;
-    job->layer_words = word_layer(baseline, device->model.inventory);
+    job->layer_words = word_layer(baseline);
     subject->layer = job->layer_words ?: baseline->layer;
     subject->inference = !traits->trains;
     subject->lacks_bf16 = lacks_bf16(major);

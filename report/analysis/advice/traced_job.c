@@ -41,7 +41,7 @@ static struct demand weigh_variant(struct traced_job *job, const struct changes 
         .outside = job->outside,
         .has_nccl = job->subject.gpus > 1,
         .untidiness = job->untidiness,
-        .is_rough = job->baseline.sample->projected && !job->formula,
+        .is_rough = job->baseline.guesses_backward && !job->formula,
         .keeps_margin = keeps_margin,
     };
     if (job->formula)
@@ -127,11 +127,8 @@ static const struct estimate *formula_for(const struct device_report *device)
 {
     const struct theory_report *theory = device->theory;
     const struct estimate *estimate = &theory->estimate;
-    bool is_whole_pass = true;
-    ARRAY_FOREACH (block, &theory->sample.blocks)
-        is_whole_pass &= block->stack || block->phase != PHASE_BACKWARD;
-    if (!theory->sample.projected || is_whole_pass || !theory->has_estimate ||
-        !job_has_activations(&estimate->job) || estimate->job.formula != FORMULA_REFINED)
+    if (!theory->has_estimate || !job_has_activations(&estimate->job) ||
+        estimate->job.formula != FORMULA_REFINED)
         return NULL;
     return distance(estimate->total, device->need->bytes) <= device->need->bytes / SAME_NEED
                ? estimate
@@ -143,10 +140,10 @@ void traced_job_init(struct traced_job *job, const struct device_report *device)
     const struct what_if *what_if = &device->cache->what_if;
     *job = (struct traced_job){.subject = {.weigh = weigh, .context = job},
                                .device = device,
-                               .formula = formula_for(device),
                                .settings = what_if->recorded.settings,
                                .outside = what_if->outside ?: CONTEXT_ALLOWANCE};
     baseline_init(&job->baseline, device);
+    job->formula = job->baseline.guesses_backward ? formula_for(device) : NULL;
     job->as_traced = variant_of(&job->baseline);
     offers_find(job);
 }

@@ -1,6 +1,7 @@
 /* Cuts each pass into units, and finds when backward works on each. */
 #include <fnmatch.h>
 #include <math.h>
+#include <string.h>
 
 #include "report/analysis/advice/baseline.h"
 
@@ -249,13 +250,45 @@ static void mark_results(struct baseline *baseline, const struct unit_run *unit)
     }
 }
 
+/* The innermost module of the layers' class that holds all of a call, or NULL. */
+static const struct listed_module *module_of_call(const struct baseline *baseline,
+                                                  const struct layers *layers, size_t call)
+{
+    if (!baseline->inventory || call >= layers->calls.count)
+        return NULL;
+    const struct listed_module *all = baseline->inventory->modules.items;
+    const struct sample_block *blocks = baseline->sample->blocks.items;
+    const struct layer_call *span = &layers->calls.items[call];
+    const struct listed_module *module =
+        inventory_module(baseline->inventory, blocks[span->first].module);
+    const struct listed_module *last =
+        inventory_module(baseline->inventory, blocks[span->last].module);
+    for (; module && last; module = module->parent == NOT_LISTED ? NULL : all + module->parent)
+        if (!strcmp(module->class_name, layers->class_name) && module <= last &&
+            last < all + module->end)
+            return module;
+    return NULL;
+}
+
+/* By its stacks alone, one Sequential whose children come round in turn looks like many calls. */
+static bool is_one_call(const struct baseline *baseline, const struct layers *layers)
+{
+    const struct listed_module *second = module_of_call(baseline, layers, 1);
+    const struct sample_block *blocks = baseline->sample->blocks.items;
+    return second && second == module_of_call(baseline, layers, 0) &&
+           blocks[layers->calls.items[0].first].module !=
+               blocks[layers->calls.items[1].first].module;
+}
+
 void units_find(struct baseline *baseline, const struct layers *repeated)
 {
     if (!baseline->passes.count)
         return;
     struct layers of_library = find_library_layers(baseline);
-    const struct layers *layers = of_library.class_name ? &of_library : repeated;
+    bool repeats = !of_library.class_name && !is_one_call(baseline, repeated);
+    const struct layers *layers = repeats ? repeated : &of_library;
     baseline->layer = layers->class_name;
+    baseline->first_layer = module_of_call(baseline, layers, 0);
     baseline->units = cut(baseline, layers, saves_of_a_segment(baseline));
     baseline->shards = cut(baseline, layers, 1);
     ARRAY_FREE(&of_library.calls);
