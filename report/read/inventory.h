@@ -88,6 +88,15 @@ struct inventory {
 
 /* The module that an event's `module` stands for, or NULL. `inventory` may be NULL. */
 const struct listed_module *inventory_module(const struct inventory *inventory, uint32_t number);
+/* The root above the module with this index. */
+static inline const struct listed_module *inventory_root(const struct inventory *inventory,
+                                                         uint32_t module)
+{
+    while (inventory->modules.items[module].parent != NOT_LISTED)
+        module = inventory->modules.items[module].parent;
+    return &inventory->modules.items[module];
+}
+
 /* The outermost of a module and its ancestors that is one of a row, or NULL: its layer. */
 const struct listed_module *inventory_layer(const struct inventory *inventory,
                                             const struct listed_module *module);

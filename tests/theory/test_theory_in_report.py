@@ -143,6 +143,10 @@ def assert_within(device, share):
         ("vit large", "tensors"),
         ("unet large", "tensors"),
         ("lstm large", "tensors"),
+        ("llama amp", "formula"),
+        slow("gpt2 large amp", "formula"),
+        slow("llama checkpointing accumulation fused", "formula"),
+        slow("lora large", "formula"),
     ],
 )
 def test_a_healthy_peak_meets_its_theory(gpu, job, source):

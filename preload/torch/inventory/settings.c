@@ -93,9 +93,12 @@ static bool add_module_setting(void *data, const char *name, const char *value)
                                         "activation_checkpointing",
                                         "with_cp",
                                         NULL};
+    static const char *const geometry[] = {"kernel_size", "stride",       "padding",
+                                           "dilation",    "groups",       "output_padding",
+                                           "output_size", "scale_factor", NULL};
     struct listing *listing = data;
     struct scope scope = {listing, 0};
-    if (python_is_true(value) && is_one_of(name, flags))
+    if (is_one_of(name, python_is_true(value) ? flags : geometry))
         add_value(&scope, name, value);
     /* The second is diffusers'. The parts of a model mostly share its config. */
     else if (((!strcmp(name, "config") && is_config(value)) ||

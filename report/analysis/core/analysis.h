@@ -45,6 +45,7 @@ struct device_report {
     ARRAY(void *) owned;            /* see own() */
     ARRAY(struct finding) findings; /* the most bytes first */
     const struct finding *culprit;  /* the one behind the failure that ended the run, or NULL */
+    uint64_t need_once_cured;       /* where the culprit only holds memory; else 0 */
 };
 
 /* All analyses share one walk over the events. Any function but `finish` may be NULL. */

@@ -4,6 +4,7 @@
 
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/findings/context.h"
+#include "report/base/size.h"
 
 enum requirement {
     NEEDS_NOTHING,
@@ -89,6 +90,17 @@ static const struct finding *find_culprit(const struct device_report *device)
     return NULL;
 }
 
+/* These hold the same bytes all through the step. The cure of any other changes the step itself. */
+static uint64_t need_once_cured(const struct device_report *device)
+{
+    static const char *const holders[] = {"leak", "stale_model", "failed_attempt"};
+    const struct need *need = device->culprit ? device->cache->fatal->need : NULL;
+    for (size_t i = 0; need && i < COUNT_OF(holders); i++)
+        if (!strcmp(device->culprit->kind, holders[i]))
+            return less_or_zero(need->bytes, device->culprit->bytes);
+    return 0;
+}
+
 static void finish(void *state, struct device_report *device)
 {
     struct findings_walk *walk = state;
@@ -106,6 +118,7 @@ static void finish(void *state, struct device_report *device)
         own(device, finding->paste);
     }
     device->culprit = find_culprit(device);
+    device->need_once_cured = need_once_cured(device);
 }
 
 const struct analysis findings_analysis = {sizeof(struct findings_walk), start, consume, finish,

@@ -47,7 +47,7 @@ void attention_prepare(struct network *network, struct value hidden)
 static struct value split_heads(const struct network *network, struct value flat)
 {
     uint64_t size = network->model->head_size;
-    flat.extent = EXTENT(network->batch, value_width(flat) / size, network->sequence, size);
+    flat.extent = EXTENT(network->batch, value_width(flat) / size, flat.extent.dims[1], size);
     flat.interleaved = true;
     return flat;
 }
@@ -140,7 +140,7 @@ static struct attention_result eager(struct network *network, struct heads heads
     struct autograd *tape = &network->tape;
     struct value keys = repeat_heads(tape, heads.key, model->heads);
     struct value values = repeat_heads(tape, heads.value, model->heads);
-    struct value scores = batched_product(tape, heads.query, keys, network->sequence);
+    struct value scores = batched_product(tape, heads.query, keys, keys.extent.dims[2]);
     tape->term = TERM_SCORES;
     scores = op_unary(tape, UNARY_SCALE, scores);
     if (model->capped_scores)

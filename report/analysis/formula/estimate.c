@@ -79,7 +79,7 @@ static void add_notes(struct estimate *estimate)
          "peft adapts the experts on a copy of their weights, which backward needs."},
         {model->positions && job->sequence + job->new_tokens > model->positions,
          "The sequence is longer than the model's table of positions."},
-        {shaped && refined && model->decoder_layers,
+        {shaped && refined && model->decoder_layers && !job->target_sequence,
          "The decoder's sequence is taken to be as long as the encoder's."},
         {shaped && !refined && job->attention == ATTENTION_FUSED,
          "The textbook formula knows only eager attention, and counts its scores."},

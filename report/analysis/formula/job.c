@@ -22,6 +22,8 @@ void job_inherit(struct job *job, const struct job *fallback)
 #define INHERIT(field) job->field = job->field ? job->field : fallback->field
     INHERIT(parameters);
     INHERIT(batch);
+    if (!job->sequence)
+        INHERIT(target_sequence);
     INHERIT(sequence);
     INHERIT(new_tokens);
     INHERIT(gpus);

@@ -63,7 +63,8 @@ struct job {
     bool takes_any_model; /* one that the formula lacks is then no error in --model */
     uint64_t parameters;  /* in place of the model's own count */
     uint64_t batch, sequence;
-    uint64_t new_tokens; /* generated after a prompt of `sequence` */
+    uint64_t target_sequence; /* a decoder's, where a trace shows that it is not its encoder's */
+    uint64_t new_tokens;      /* generated after a prompt of `sequence` */
     uint64_t gpus, lora_rank, weight_bits;
     uint64_t workspace_bytes; /* of cuBLAS, for one matrix product */
     enum formula formula;

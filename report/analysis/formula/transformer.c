@@ -291,6 +291,8 @@ void transformer_forward(struct network *network)
     if (model->decoder_layers && model->head != HEAD_ENCODER_ONLY &&
         model->head != HEAD_TOKEN_LABEL) {
         network->encoder_output = hidden;
+        tokens.extent.dims[1] = network->sequence =
+            network->job->target_sequence ?: network->sequence;
         hidden = run_stack(network, tokens, model->decoder_layers);
     }
     network->logits =

@@ -1,10 +1,13 @@
 #include "report/analysis/step/need.h"
 
+#include "report/analysis/formula/state.h"
 #include "report/analysis/step/precedent.h"
 #include "report/analysis/step/process_model.h"
 #include "report/analysis/step/projection.h"
 #include "report/analysis/step/rest_of_forward.h"
+#include "report/analysis/step/rest_of_head.h"
 #include "report/analysis/step/rest_of_step.h"
+#include "report/analysis/step/unlike_layers.h"
 #include "report/base/size.h"
 #include "report/model/step_levels.h"
 
@@ -14,6 +17,7 @@ static struct sample copy_of(const struct sample *sample)
                           sample->origins,
                           sample->step,
                           .end = sample->end,
+                          .late_zero_grad = sample->late_zero_grad,
                           .inference_recurs = sample->inference_recurs,
                           .projected = true};
     ARRAY_FOREACH (block, &sample->blocks)
@@ -137,9 +141,16 @@ static void from_first_forward(struct sample *draft, struct need *need,
     size_t first = start_of_pass(draft);
     struct rest_of_forward rest = forward_add_layers(draft, first, inventory);
     struct backward_extras extras = {.recomputed = rest.recomputed};
-    bool whole = step->estimate || forward_add_head(draft, rest.reached, inventory, step->traits);
+    enum coverage coverage = step->estimate ? COVERS_ALL
+                                            : forward_add_unlike_layers(draft, first, rest.reached,
+                                                                        inventory, step->traits);
+    bool whole = coverage ? coverage == COVERS_ALL
+                          : forward_add_head(draft, first, rest.reached, inventory, step->traits);
     if (step->estimate)
         extras = add_from_formula(draft, step->estimate);
+    else if (whole)
+        forward_add_loss(draft, first, rest.reached, inventory, step->traits);
+    whole &= forward_ran_all_trained(draft, first, inventory);
     if (!inventory->optimizers.count) {
         conclude(need, true, xstrdup("That is the forward pass alone: no optimizer was found."));
         return;
@@ -166,6 +177,18 @@ static void from_first_backward(struct sample *draft, struct need *need,
     conclude_first_step(need, knows_state, "the step so far");
 }
 
+static char *word_loading(uint64_t weights, enum dtype dtype)
+{
+    AUTO_FREE char *halved = dtype == DTYPE_FP32
+                                 ? xasprintf(" In 16 bits they take %s.", SIZE(weights / 2))
+                                 : xstrdup("");
+    uint64_t trained = weights * (2 + (uint64_t)optimizer_state_count(OPTIMIZER_ADAM));
+    return xasprintf(
+        "That is with all the weights loaded, and before any step.%s Training them all "
+        "with Adam takes %s and the activations.",
+        halved, SIZE(trained));
+}
+
 static bool from_loading(struct sample *draft, struct need *need, const struct failed_step *step)
 {
     const struct sample_block *request = request_of(step);
@@ -178,7 +201,7 @@ static bool from_loading(struct sample *draft, struct need *need, const struct f
         return false;
     projection_add_bytes(draft, weights - live[BUCKET_PARAMETER], 0, VERDICT_MODEL_MAKING,
                          PHASE_LOAD);
-    conclude(need, true, xstrdup("That is with all the weights loaded, and before any step."));
+    conclude(need, true, word_loading(weights, block_shape(draft, request)->dtype));
     return true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "report/analysis/formula/estimate.h"
+
 size_t projection_add(struct sample *draft, struct sample_block block)
 {
     block.born = ++draft->end;
@@ -19,6 +21,13 @@ size_t projection_add_bytes(struct sample *draft, uint64_t bytes, uint32_t shape
                                                        .bucket = (uint8_t)verdict_bucket(verdict),
                                                        .verdict = (uint8_t)verdict,
                                                        .phase = (uint8_t)phase});
+}
+
+void projection_add_saved(struct sample *draft, double bytes, enum verdict verdict, uint32_t module)
+{
+    size_t added = projection_add_bytes(draft, estimate_bytes(bytes), 0, verdict, PHASE_FORWARD);
+    draft->blocks.items[added].roles = BLOCK_SAVED;
+    draft->blocks.items[added].module = module;
 }
 
 void projection_free(struct sample *draft, size_t block)

@@ -1,17 +1,10 @@
 #include "report/analysis/step/rest_of_forward.h"
 
-#include "report/analysis/formula/estimate.h"
 #include "report/analysis/step/precedent.h"
 #include "report/analysis/step/projection.h"
 
-/* A pooler, a transform and the logits: BERT's head has three. */
-#define MOST_MATRICES_IN_HEAD 3
-
-static uint32_t module_index(const struct inventory *inventory, const struct sample_block *block)
-{
-    const struct listed_module *module = inventory_module(inventory, block->module);
-    return module ? (uint32_t)(module - inventory->modules.items) : NOT_LISTED;
-}
+/* Of the trained weights: a value head or a projection beside the model. */
+#define SLIGHT_SHARE 20
 
 static bool modules_alike(const struct inventory *inventory, size_t left, size_t right)
 {
@@ -21,6 +14,8 @@ static bool modules_alike(const struct inventory *inventory, size_t left, size_t
     const struct listed_module *b = &inventory->modules.items[right];
     uint32_t tensors = a->end_tensor - a->first_tensor;
     if (a->class_name != b->class_name || tensors != b->end_tensor - b->first_tensor)
+        return false;
+    if (a->settings != b->settings && !json_equal(a->settings, b->settings))
         return false;
     const struct listed_tensor *all = inventory->tensors.items;
     for (uint32_t i = 0; i < tensors; i++)
@@ -41,8 +36,8 @@ static uint32_t stride_of(const struct sample *draft, const struct inventory *in
 {
     const struct sample_block *last = &draft->blocks.items[draft->blocks.count - 1];
     for (size_t i = 0; i < MIN(period.matched, period.length); i++) {
-        uint32_t now = module_index(inventory, last - i);
-        uint32_t before = module_index(inventory, last - i - period.length);
+        uint32_t now = block_module_index(inventory, last - i);
+        uint32_t before = block_module_index(inventory, last - i - period.length);
         if (now != before)
             return before < now && modules_alike(inventory, before, now) ? now - before : 0;
     }
@@ -96,6 +91,31 @@ static void repeat_fates(struct sample *draft, size_t real, struct period period
         if (!block_is_held(like) && like->dies + duration <= draft->end)
             block->dies = MAX(like->dies + duration, MAX(failed_at, block->born) + 1);
     }
+    /* A layer's input was still in use at the failure. It goes once the next layer is done. */
+    for (size_t i = real - period.matched - period.length; i < draft->blocks.count; i++) {
+        struct sample_block *block = &draft->blocks.items[i];
+        if (block_is_held(block) && block->bucket == BUCKET_TEMPORARY &&
+            block->born + 2 * duration <= draft->end)
+            block->dies = MAX(block->born + 2 * duration, failed_at + 1);
+    }
+}
+
+/* In the model that ran last. A loss may be a module too, but has no weights. */
+static uint32_t furthest_module(const struct sample *draft, size_t first,
+                                const struct inventory *inventory)
+{
+    const struct listed_module *model = NULL;
+    uint32_t furthest = NOT_LISTED;
+    for (size_t i = draft->blocks.count; i-- > first;) {
+        uint32_t module = block_module_index(inventory, &draft->blocks.items[i]);
+        const struct listed_module *root =
+            module == NOT_LISTED ? NULL : inventory_root(inventory, module);
+        if (!root || root->first_tensor == root->end_tensor || (model && root != model))
+            continue;
+        furthest = model ? MAX(furthest, module) : module;
+        model = root;
+    }
+    return furthest;
 }
 
 struct rest_of_forward forward_add_layers(struct sample *draft, size_t first,
@@ -106,7 +126,7 @@ struct rest_of_forward forward_add_layers(struct sample *draft, size_t first,
     size_t real = draft->blocks.count;
     ARRAY(uint32_t) modules = {0};
     for (size_t i = first; i < real; i++)
-        *ARRAY_AT(&modules, i) = module_index(inventory, &draft->blocks.items[i]);
+        *ARRAY_AT(&modules, i) = block_module_index(inventory, &draft->blocks.items[i]);
     uint32_t failed_at = draft->end;
     uint32_t duration = failed_at - draft->blocks.items[real - 1 - period.length].born;
     for (size_t i = real; period.length && i < SAMPLE_MOST_BLOCKS; i++) {
@@ -131,55 +151,28 @@ struct rest_of_forward forward_add_layers(struct sample *draft, size_t first,
         const struct sample_block *block = &draft->blocks.items[i];
         rest.recomputed += block->roles & BLOCK_PACKED ? block->bytes : 0;
     }
-    for (size_t i = first; i < modules.count; i++)
-        if (modules.items[i] != NOT_LISTED &&
-            (rest.reached == NOT_LISTED || modules.items[i] > rest.reached))
-            rest.reached = modules.items[i];
+    rest.reached = furthest_module(draft, first, inventory);
     ARRAY_FREE(&modules);
     return rest;
 }
 
-/* The latest tensor that a weight with this many inputs could be applied to: its rows, or 0. */
-static uint64_t rows_for(const struct sample *draft, uint64_t inputs)
+bool forward_ran_all_trained(const struct sample *draft, size_t first,
+                             const struct inventory *inventory)
 {
-    for (size_t i = draft->blocks.count; i-- > 0 && draft->blocks.items[i].born;) {
-        const struct sample_block *block = &draft->blocks.items[i];
-        const struct shape *shape = block_shape(draft, block);
-        if (block->bucket == BUCKET_ACTIVATION && shape->rank >= 2 && inputs &&
-            shape->dims[shape->rank - 1] == inputs)
-            return shape->elements / inputs;
+    AUTO_FREE bool *ran = xcalloc(inventory->modules.count + 1, sizeof *ran);
+    for (size_t i = first; i < draft->blocks.count; i++) {
+        uint32_t module = block_module_index(inventory, &draft->blocks.items[i]);
+        if (module != NOT_LISTED)
+            ran[inventory_root(inventory, module) - inventory->modules.items] = true;
     }
-    return 0;
-}
-
-bool forward_add_head(struct sample *draft, uint32_t reached, const struct inventory *inventory,
-                      const struct traits *traits)
-{
-    if (reached == NOT_LISTED)
-        return false;
-    const struct listed_module *root = &inventory->modules.items[reached];
-    while (root->parent != NOT_LISTED)
-        root = &inventory->modules.items[root->parent];
-    const struct shape *head[MOST_MATRICES_IN_HEAD];
-    size_t matrices = 0;
-    for (uint32_t i = root->first_tensor; i < root->end_tensor; i++) {
-        const struct listed_tensor *tensor = &inventory->tensors.items[i];
-        const struct shape *shape = &draft->catalog->shapes.items[tensor->shape];
-        if (tensor->role != TENSOR_WEIGHT || tensor->module <= reached || shape->rank < 2)
+    uint64_t trained = 0, idle = 0;
+    ARRAY_FOREACH (tensor, &inventory->tensors) {
+        if (tensor->role != TENSOR_WEIGHT || !tensor->is_trained || !tensor->is_optimized ||
+            tensor->module == NOT_LISTED)
             continue;
-        if (shape->rank > 2 || matrices == MOST_MATRICES_IN_HEAD)
-            return false;
-        head[matrices++] = shape;
+        trained += tensor->elements;
+        if (!ran[inventory_root(inventory, tensor->module) - inventory->modules.items])
+            idle += tensor->elements;
     }
-    uint64_t rows = matrices ? rows_for(draft, head[0]->dims[1]) : 0;
-    for (size_t i = 0; i < matrices; i++) {
-        bool is_last = i + 1 == matrices;
-        /* Autocast has losses work in fp32. */
-        enum dtype dtype = is_last ? traits->dtype : traits->autocast ?: traits->dtype;
-        double bytes = (double)rows * (double)head[i]->dims[0] * dtype_size(dtype);
-        size_t added = projection_add_bytes(draft, estimate_bytes(bytes), 0,
-                                            is_last ? VERDICT_LOSS : VERDICT_SAVED, PHASE_FORWARD);
-        draft->blocks.items[added].roles = BLOCK_SAVED;
-    }
-    return rows || !matrices;
+    return idle <= trained / SLIGHT_SHARE;
 }

@@ -15,7 +15,6 @@ struct rest_of_forward {
 struct rest_of_forward forward_add_layers(struct sample *draft, size_t first,
                                           const struct inventory *inventory);
 
-/* Adds the results of the few linear layers that follow the module `reached`. Returns false where
- * more than such a head is left to run. */
-bool forward_add_head(struct sample *draft, uint32_t reached, const struct inventory *inventory,
-                      const struct traits *traits);
+/* False where a model that is trained has yet to start, as a GAN's second has. */
+bool forward_ran_all_trained(const struct sample *draft, size_t first,
+                             const struct inventory *inventory);

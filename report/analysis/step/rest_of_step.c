@@ -61,7 +61,7 @@ static bool is_from_pass(const struct sample_block *block)
 }
 
 /* A node holds the gradient that it was given and the one that it makes, beside what it saved. */
-static void run_node(struct sample *draft, size_t saved, bool with_gradients)
+static void run_node(struct sample *draft, size_t saved, int gradients)
 {
     struct sample_block gradient = draft->blocks.items[saved];
     enum dtype dtype = block_shape(draft, &gradient)->dtype;
@@ -72,12 +72,24 @@ static void run_node(struct sample *draft, size_t saved, bool with_gradients)
     gradient.verdict = is_output ? VERDICT_LOSS : VERDICT_BACKWARD_SCRATCH;
     gradient.bucket = (uint8_t)verdict_bucket(gradient.verdict);
     size_t first = draft->blocks.count;
-    for (int i = 0; with_gradients && (!dtype || dtype_is_floating(dtype)) && i < 2; i++)
+    for (int i = 0; (!dtype || dtype_is_floating(dtype)) && i < gradients; i++)
         projection_add(draft, gradient);
     projection_free(draft, saved);
     draft->blocks.items[saved].freed_after = gradient.stack;
     for (size_t i = first; i < draft->blocks.count; i++)
         projection_free(draft, i);
+}
+
+/* Autocast's fp32 copy of the log-probabilities, for a loss whose own gradient is one number. */
+static bool is_widened_for_loss(const struct sample *draft, size_t first, size_t saved)
+{
+    const struct sample_block *block = &draft->blocks.items[saved];
+    for (size_t i = saved; block->bucket == BUCKET_OUTPUT && i-- > first;) {
+        const struct sample_block *narrow = &draft->blocks.items[i];
+        if (narrow->bucket == BUCKET_OUTPUT && block_is_held(narrow) && narrow->roles & BLOCK_SAVED)
+            return 2 * block_request(draft, narrow) == block_request(draft, block);
+    }
+    return false;
 }
 
 void step_add_backward(struct sample *draft, size_t first, const struct traits *traits,
@@ -108,7 +120,7 @@ void step_add_backward(struct sample *draft, size_t first, const struct traits *
         bool is_tensor = block.bucket == BUCKET_OUTPUT ? !extras.loss && block.roles & BLOCK_SAVED
                                                        : block.bucket == BUCKET_ACTIVATION &&
                                                              (block.shape || !block.projected);
-        run_node(draft, i, is_tensor);
+        run_node(draft, i, is_tensor ? 2 - is_widened_for_loss(draft, first, i) : 0);
         freed += block.bytes;
         add_gradients(draft, &owed, (double)freed / (double)MAX(saved, 1));
     }
@@ -160,6 +172,11 @@ void step_make_steady(struct sample *draft, bool accumulates)
             continue;
         if (block.bucket == BUCKET_OPTIMIZER)
             projection_make_resident(draft, i);
+        if (block.bucket == BUCKET_GRADIENT && !accumulates && draft->late_zero_grad) {
+            size_t earlier = projection_add(draft, block);
+            projection_make_resident(draft, earlier);
+            draft->blocks.items[earlier].dies = draft->late_zero_grad + 1;
+        }
         if (block.bucket != BUCKET_GRADIENT || !accumulates)
             continue;
         /* Backward still makes each gradient, and then adds it to the one that is there. */
@@ -168,4 +185,5 @@ void step_make_steady(struct sample *draft, bool accumulates)
         draft->blocks.items[i].verdict = VERDICT_BACKWARD_SCRATCH;
         draft->blocks.items[i].bucket = BUCKET_TEMPORARY;
     }
+    draft->late_zero_grad = 0;
 }

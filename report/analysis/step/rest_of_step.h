@@ -20,5 +20,6 @@ void step_add_backward(struct sample *draft, size_t first, const struct traits *
  * known, and so neither is all of its state. */
 bool step_add_update(struct sample *draft, const struct traits *traits);
 
-/* Later steps start with the optimizer's state, and under accumulation with the gradients. */
+/* Later steps start with the optimizer's state, and with the gradients under accumulation, or
+ * where zero_grad() comes after forward. */
 void step_make_steady(struct sample *draft, bool accumulates);

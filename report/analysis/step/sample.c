@@ -93,6 +93,10 @@ static void read_event(struct sample *sample, const struct event *event)
         sample->stage = SAMPLE_AFTER;
     } else if (event->kind == EVENT_ALLOC) {
         read_allocation(sample, event);
+    } else if (event->kind == EVENT_MARK) {
+        if (origin_of(sample->origins, event->stack)->evidence & SEEN_ZERO_GRAD &&
+            sample->forward_start && !sample->backward_start)
+            sample->late_zero_grad = sample->end;
     } else if (event->kind == EVENT_FREE && event->bytes) {
         struct sample_block *block =
             ARRAY_AT(&sample->blocks, *ARRAY_AT(&sample->by_slot, event->slot));
@@ -136,7 +140,7 @@ static void read_up_to_failure(struct sample *sample, const struct event *event,
     bool is_work = event->kind == EVENT_ALLOC || index == sample->failure;
     if (sample->stage == SAMPLE_BEFORE && event->step == sample->step && is_work) {
         sample->blocks.count = sample->end = sample->forward_start = 0;
-        sample->backward_start = sample->backward_end = 0;
+        sample->backward_start = sample->backward_end = sample->late_zero_grad = 0;
         begin(sample);
     }
     live_set_apply(&sample->live, event);

@@ -31,6 +31,7 @@ struct sample {
     uint32_t last_allocation;          /* after it a process may be freeing all on its way out */
     /* The first and last allocations of any backward pass, and the first of a forward; else 0. */
     uint32_t backward_start, backward_end, forward_start;
+    uint32_t late_zero_grad; /* when that was called, if between forward and backward; else 0 */
     /* The step before also ran a model without gradients: a teacher, say, and not an evaluation. */
     bool inference_recurs;
     bool whole; /* no failure, kill or gap cut it short, nor did SAMPLE_MOST_BLOCKS */

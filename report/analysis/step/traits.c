@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "report/analysis/core/location.h"
 #include "report/analysis/formula/state.h"
 #include "report/read/inventory.h"
 
@@ -233,6 +234,28 @@ static uint64_t batch_of(const struct sample *sample, const struct shape *usual)
     return is_hidden ? input->dims[0] : usual->dims[0];
 }
 
+/* The encoder runs first. Until the decoder has run, only its labels show their length. */
+static void read_both_sequences(struct job *job, const struct sample *sample,
+                                const struct model_config *model)
+{
+    uint64_t first = 0, other = 0;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        if (!first && block->phase == PHASE_FORWARD && shape->rank == 3 &&
+            shape->dims[0] == job->batch && shape->dims[2] == model->hidden)
+            first = shape->dims[1];
+    }
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        if (shape->dtype == DTYPE_INT64 && shape->rank == 2 && shape->dims[0] == job->batch &&
+            shape->dims[1] != first && !block->module &&
+            block_is_live(block, sample->forward_start))
+            other = shape->dims[1];
+    }
+    job->sequence = first ?: job->sequence;
+    job->target_sequence = first ? other : 0;
+}
+
 static void read_batch(struct job *job, const struct sample *sample,
                        const struct model_config *model)
 {
@@ -240,6 +263,8 @@ static void read_batch(struct job *job, const struct sample *sample,
                                       : usual_shape(sample, 3, 0) ?: usual_shape(sample, 2, 0);
     job->batch = !shape ? 0 : model ? shape->dims[0] : batch_of(sample, shape);
     job->sequence = shape && model ? shape->dims[1] : 0;
+    if (job->sequence && model->decoder_layers)
+        read_both_sequences(job, sample, model);
 }
 
 static void read_passes(struct traits *traits, const struct sample *sample)
@@ -286,6 +311,22 @@ static void read_passes(struct traits *traits, const struct sample *sample)
         job->precision = traits->autocast ? PRECISION_AMP : PRECISION_FP32;
 }
 
+/* A first forward pass has not shown that yet, but the line that calls the model does. */
+static bool call_keeps_result(const struct device_report *device, uint32_t stack)
+{
+    uint32_t entry = origin_of(device->origins, stack)->entry;
+    uint32_t caller = stack_caller(device->catalog, entry);
+    if (!entry || origin_of(device->origins, caller)->user != caller)
+        return false;
+    /* `out = model(x)` and `logits, loss = model(x, y)`, but not `loss = f(model(x), y)`. */
+    const char *text = code_line_of(device->source, stack_frame(device->catalog, caller)).text;
+    size_t length = strcspn(text, "=(:");
+    if (text[length] != '=' || text[length + 1] == '=')
+        return false;
+    AUTO_FREE char *names = xasprintf("%.*s", (int)length, text);
+    return strchr(names, ',') || !strcasestr(names, "loss");
+}
+
 void traits_init(struct traits *traits, const struct device_report *device,
                  const struct sample *sample, const struct model_config *model)
 {
@@ -309,6 +350,12 @@ void traits_init(struct traits *traits, const struct device_report *device,
     read_optimizer(traits, sample, device->model.inventory);
     read_batch(job, sample, model);
     read_passes(traits, sample);
+    for (size_t i = sample->blocks.count;
+         sample->has_request && !sample->backward_start && i-- > 0;)
+        if (sample->blocks.items[i].module) {
+            job->keep_outputs |= call_keeps_result(device, sample->blocks.items[i].stack);
+            break;
+        }
 }
 
 void traits_deinit(struct traits *traits)

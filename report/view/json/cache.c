@@ -85,6 +85,8 @@ static json_t *json_failure(const struct device_report *device, const struct fai
     SET("need_is_lower_bound", need ? json_boolean(need->is_lower_bound) : json_null());
     SET("need_buckets", need ? json_buckets(need->buckets) : json_null());
     SET("need_basis", json_optional(need ? need->basis : NULL));
+    SET("need_once_cured",
+        json_known(device->need_once_cured, failure->fatal && device->need_once_cured));
     SET("room", json_known(failure->room, failure->device));
     json_add_location(object, &failure->location);
     return object;

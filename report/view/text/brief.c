@@ -1,5 +1,6 @@
 #include "report/view/text/brief.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "report/analysis/cache/cache.h"
@@ -13,6 +14,7 @@
 struct extras {
     bool notes;
     int findings;
+    int plan_lines; /* as for text_plan() */
 };
 
 static void text_heading_lines(struct screen *screen, const struct fleet *fleet, bool notes)
@@ -40,8 +42,9 @@ static char *compose(struct screen screen, const struct fleet *fleet, struct ext
     if (!device) {
         screen_line(&screen, STYLE_PLAIN, "No use of a GPU was recorded.");
     } else if (device->cache->fatal) {
-        text_verdict(&screen, device);
+        text_verdict(&screen, device, extras.plan_lines);
     } else {
+        text_plan(&screen, device, extras.plan_lines);
         text_peak(&screen, device);
         text_first_findings(&screen, device, extras.findings);
     }
@@ -60,7 +63,13 @@ static size_t length_of_lines(const char *text, int lines)
 
 void text_brief(struct screen *screen, const struct fleet *fleet)
 {
-    static const struct extras tries[] = {{true, MOST_FINDINGS}, {true, 2}, {true, 1}, {false, 1}};
+    static const struct extras tries[] = {{true, MOST_FINDINGS, INT_MAX},
+                                          {true, 2, INT_MAX},
+                                          {true, 1, INT_MAX},
+                                          {false, 1, INT_MAX},
+                                          {true, 1, 0},
+                                          {false, 1, 0},
+                                          {false, 0, 0}};
     AUTO_FREE char *text = NULL;
     for (size_t i = 0; i < COUNT_OF(tries); i++) {
         free(text);

@@ -1,4 +1,7 @@
 /* The verdict that leads the report of a run that died, and a word on failures it survived. */
+#include <limits.h>
+
+#include "report/analysis/advice/plan.h"
 #include "report/analysis/cache/cache.h"
 #include "report/read/shape_text.h"
 #include "report/view/text/text.h"
@@ -41,18 +44,28 @@ static void text_request(struct screen *screen, const struct device_report *devi
     text_location(screen, 2, &failure->location);
 }
 
-static void text_need(struct screen *screen, const struct failure *failure)
+static void text_need(struct screen *screen, const struct device_report *device)
 {
+    const struct failure *failure = device->cache->fatal;
     const struct need *need = failure->need;
     if (!need)
         return;
     AUTO_FREE char *room =
         failure->device ? xasprintf(", and has room for %s", SIZE(failure->room)) : xstrdup("");
+    const char *how = need->is_lower_bound ? "at least" : "about";
     screen_pad(screen, 2);
-    screen_wrap(screen, STYLE_BOLD, 2, "This job needs %s %s%s.",
-                need->is_lower_bound ? "at least" : "about", SIZE(need->bytes), room);
+    if (device->need_once_cured) {
+        screen_wrap(screen, STYLE_BOLD, 2, "Without that, this job needs %s %s%s.", how,
+                    SIZE(device->need_once_cured), room);
+        return;
+    }
+    screen_wrap(screen, STYLE_BOLD, 2, "This job needs %s %s%s.", how, SIZE(need->bytes), room);
     screen_pad(screen, 2);
-    screen_wrap(screen, STYLE_DIM, 2, "%s", need->basis);
+    screen_wrap(
+        screen, STYLE_DIM, 2, "%s%s", need->basis,
+        need->is_lower_bound && device->info->framework->has_advice
+            ? " `vramtrace run --simulate h200 --memory 4096GiB` shows all of it, with no GPU."
+            : "");
     if (!failure->rest_of_step)
         return;
     enum bucket order[BUCKET_COUNT];
@@ -88,6 +101,14 @@ static void text_setting(struct screen *screen, const struct cache_report *cache
         screen_pad(screen, FIX_INDENT);
         screen_wrap(screen, STYLE_DIM, FIX_INDENT, "An estimate: %s.", what_if->why_estimated);
     }
+}
+
+/* Where the job is simply too large. */
+static bool plan_is_the_fix(const struct device_report *device)
+{
+    enum cause cause = device->cache->fatal->cause;
+    return !device->culprit && !device->cache->what_if.best && device->plan &&
+           device->plan->remedies.count && (cause == CAUSE_TENSORS || cause == CAUSE_FULL);
 }
 
 static void text_fix(struct screen *screen, const struct device_report *device)
@@ -184,7 +205,7 @@ static void text_survived(struct screen *screen, const struct device_report *dev
         text_live(screen, &last->account);
 }
 
-void text_verdict(struct screen *screen, const struct device_report *device)
+void text_verdict(struct screen *screen, const struct device_report *device, int plan_lines)
 {
     const struct failure *failure = device->cache->fatal;
     const struct finding *culprit = device->culprit;
@@ -203,10 +224,13 @@ void text_verdict(struct screen *screen, const struct device_report *device)
         if (culprit->stack != failure->stack)
             text_location(screen, 2, &culprit->location);
     }
-    text_need(screen, failure);
+    text_need(screen, device);
     text_request(screen, device, failure);
     text_survived(screen, device);
-    text_fix(screen, device);
+    if (!plan_is_the_fix(device))
+        text_fix(screen, device);
+    if (plan_is_the_fix(device) || device->request->target.bytes)
+        text_plan(screen, device, plan_lines);
 }
 
 void text_oom(struct screen *screen, const struct device_report *device)
@@ -216,7 +240,10 @@ void text_oom(struct screen *screen, const struct device_report *device)
         text_survived(screen, device);
         return;
     }
-    text_verdict(screen, device);
+    text_verdict(screen, device, INT_MAX);
+    /* A setting that lets the step through is all that a plan would come to. */
+    if (!plan_is_the_fix(device) && !device->request->target.bytes && !device->cache->what_if.best)
+        text_plan(screen, device, INT_MAX);
     text_whole_gpu(screen, device, failure);
     /* Otherwise the tables of the peak, which follow, hold much the same bytes. */
     if (!failure->is_near_peak)

@@ -116,5 +116,7 @@ bool text_plan(struct screen *screen, const struct device_report *device, int mo
 
 void text_target(struct screen *screen, const struct device_report *device)
 {
-    text_plan(screen, device, INT_MAX);
+    /* Else it is part of the verdict. */
+    if (!device->cache->fatal)
+        text_plan(screen, device, INT_MAX);
 }

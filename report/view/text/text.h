@@ -27,8 +27,8 @@ text_section text_oom, text_peak, text_findings, text_holders, text_cells, text_
 bool text_plan(struct screen *screen, const struct device_report *device, int most_lines);
 void text_plan_table(struct screen *screen, const struct plan *plan);
 
-/* The start of text_oom(), for a run that died. */
-text_section text_verdict;
+/* The start of text_oom(), for a run that died. `plan_lines` is as for text_plan(). */
+void text_verdict(struct screen *screen, const struct device_report *device, int plan_lines);
 /* text_findings(), but no more than so many. */
 void text_first_findings(struct screen *screen, const struct device_report *device, int most);
 
