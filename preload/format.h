@@ -43,8 +43,16 @@ struct trace_header {
     uint32_t state;           /* enum trace_state */
     uint64_t length;          /* of the file, unless TRACE_RUNNING */
     int32_t exit_status;      /* -1 where unknown */
-    uint32_t reserved;
+    uint32_t milliseconds;    /* from the start to the exit; 0 where unknown */
 };
+
+/* 0 where unknown. */
+static inline uint64_t trace_exit_unix_ns(const struct trace_header *header)
+{
+    return header->state == TRACE_EXITED && header->milliseconds
+               ? header->start_unix_ns + header->milliseconds * UINT64_C(1000000)
+               : 0;
+}
 
 #define TRACE_STREAM_DEFINITIONS 0
 #define TRACE_STREAM_OF_DEVICE(index) (1 + (index))
@@ -140,6 +148,7 @@ enum trace_object {
     TRACE_OBJECT_MODULE,
     TRACE_OBJECT_OPTIMIZER,
     TRACE_OBJECT_TRAINER,
+    TRACE_OBJECT_SERVER,
 };
 
 enum trace_tensor {
@@ -220,6 +229,8 @@ enum trace_layer {
     TRACE_LAYER_TENSORFLOW_SEGMENT,
     TRACE_LAYER_CUDA, /* CUDA, to anyone else */
     TRACE_LAYER_HOST,
+    /* Stands for a live segment whose pages are gone, and lies one byte above it. */
+    TRACE_LAYER_ASLEEP,
     TRACE_LAYER_COUNT,
 };
 

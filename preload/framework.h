@@ -18,8 +18,12 @@ struct framework {
     const char *allocator_module;
     const char *loader_function; /* whose threads work for its caller; or NULL */
     const char *layer_class; /* the base class of its networks' parts, between spaces; or NULL */
+    /* Whether its allocator is at work on this thread, and so behind what other code does. */
+    bool (*is_at_work)(void);
     void (*describe_segment)(struct device *device, const struct moment *moment, struct site *site,
                              struct shape_key *shape);
+    /* Describes pinned memory that this thread is taking, if it is for this framework. */
+    void (*describe_pinned)(struct shape_key *shape);
     /* Before a segment's free. Returns whether that needs its stack. */
     bool (*segment_goes)(struct device *device, uint64_t address);
     /* What it knows of this thread: its enum trace_thread_flag, then the stack to put its under. */

@@ -33,6 +33,16 @@ static uint32_t thread_caller(void)
     return caller;
 }
 
+const struct framework *record_allocator(void)
+{
+    FOR_EACH_FRAMEWORK_WITH (row, is_at_work)
+        if ((*row)->is_at_work())
+            return *row;
+    return this_thread.allocator;
+}
+
+#define ASLEEP_AT(segment) ((segment) + 1)
+
 #define CAPTURE_STACK(device) stack_capture(&(device)->stacks, STACK_ORIGIN(), thread_caller())
 
 static void write_waiting_reading(struct device *device, const struct moment *moment)
@@ -76,7 +86,7 @@ static __attribute__((noinline)) void record_cuda(const struct cuda_memory *memo
     const struct framework *owner = is_pinned ? NULL
                                     : stack.allocator && memory->bytes
                                         ? frameworks[stack.allocator - 1]
-                                        : this_thread.allocator;
+                                        : record_allocator();
     struct site site = {
         .bytes = within_limit(memory->bytes),
         .stream = memory->stream,
@@ -90,7 +100,12 @@ static __attribute__((noinline)) void record_cuda(const struct cuda_memory *memo
     struct shape_key shape = {.requested = site.bytes, .rank = -1};
     if (owner && owner->describe_segment)
         owner->describe_segment(device, &moment, &site, &shape);
+    FOR_EACH_FRAMEWORK_WITH (row, describe_pinned)
+        if (is_pinned)
+            (*row)->describe_pinned(&shape);
     write_waiting_reading(device, &moment);
+    if (device->events.layers[TRACE_LAYER_ASLEEP].bytes && !is_refused)
+        events_free(&device->events, &moment, SPACE_CUDA, ASLEEP_AT(memory->address), 0);
     if (is_refused)
         events_failed(&device->events, &moment, &site, &shape);
     else
@@ -122,13 +137,16 @@ static bool free_if_live(struct device *device, void *data)
     const struct site *site = &known->site;
     if (freeing->freed)
         *freeing->freed = (struct cuda_memory){device->index, site->memory, freeing->address,
-                                               site->bytes,   site->stream, site->context};
+                                               site->bytes,   site->stream, site->context,
+                                               false};
     uint32_t stack = 0;
     FOR_EACH_FRAMEWORK_WITH (row, segment_goes)
         if (site->layer == (*row)->segments && (*row)->segment_goes(device, freeing->address))
             stack = CAPTURE_STACK(device).number;
     struct moment moment =
         moment_now(device, thread_flags() | (python_is_collecting() ? TRACE_IN_COLLECTOR : 0));
+    if (device->events.layers[TRACE_LAYER_ASLEEP].bytes && freeing->space == SPACE_CUDA)
+        events_free(&device->events, &moment, SPACE_CUDA, ASLEEP_AT(freeing->address), 0);
     return events_free(&device->events, &moment, freeing->space, freeing->address, stack);
 }
 
@@ -136,6 +154,42 @@ bool record_cuda_free(int device, uint64_t address, struct cuda_memory *freed)
 {
     return session_visit_devices(device, free_if_live,
                                  &(struct freeing){SPACE_CUDA, address, freed});
+}
+
+static bool sleep_if_segment(struct device *device, void *data)
+{
+    uint64_t address = *(const uint64_t *)data;
+    const struct known_site *known = events_find(&device->events, SPACE_CUDA, address);
+    bool is_segment = false;
+    /* The pages of an expandable segment are virtual, and only their allocator unmaps them. */
+    FOR_EACH_FRAMEWORK_WITH (row, is_at_work)
+        is_segment |= known && known->site.layer == (*row)->segments &&
+                      known->site.memory != TRACE_MEMORY_VIRTUAL && !(*row)->is_at_work() &&
+                      events_have_seen(&device->events, (*row)->tensors);
+    if (!is_segment || events_find(&device->events, SPACE_CUDA, ASLEEP_AT(address)))
+        return is_segment;
+    struct site site = {.bytes = known->site.bytes, .layer = TRACE_LAYER_ASLEEP};
+    site.stack = CAPTURE_STACK(device).number;
+    struct moment moment = moment_now(device, thread_flags());
+    events_alloc(&device->events, &moment, ASLEEP_AT(address), &site,
+                 &(struct shape_key){.rank = -1}, NULL);
+    return true;
+}
+
+bool record_sleep(int device, uint64_t address)
+{
+    return session_visit_devices(device, sleep_if_segment, &address);
+}
+
+bool record_wake(int device, uint64_t address)
+{
+    return record_cuda_free(device, ASLEEP_AT(address), NULL);
+}
+
+bool record_has_asleep(int index)
+{
+    ENTER_DEVICE(device, index, DEVICE_IF_USED);
+    return device && device->events.layers[TRACE_LAYER_ASLEEP].bytes;
 }
 
 void record_context_create(int index, uint64_t bytes)

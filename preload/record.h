@@ -28,6 +28,7 @@ struct cuda_memory {
     uint64_t bytes;
     const void *stream;  /* for stream-ordered memory; else NULL */
     const void *context; /* the context whose end frees it, or NULL */
+    bool is_segment;     /* that other code made for record_allocator() */
 };
 
 /* Call after the real call. Whether the memory is a framework's segment is told from the stack. */
@@ -37,6 +38,15 @@ void record_cuda_refused(const struct cuda_memory *memory);
 /* Call before the real call. `device` is only where to look first, and may be -1. An address that
  * is not live is ignored. Returns whether it was live, and then fills in `freed` unless NULL. */
 bool record_cuda_free(int device, uint64_t address, struct cuda_memory *freed);
+
+/* The framework whose allocator is at work on this thread, or NULL. */
+const struct framework *record_allocator(void);
+
+/* A segment is asleep while its pages are unmapped behind its allocator's back. Each of these
+ * returns whether a segment at that address is now in that state, and ignores any other address. */
+bool record_sleep(int device, uint64_t address);
+bool record_wake(int device, uint64_t address);
+bool record_has_asleep(int device);
 
 /* `bytes` is the free memory that the creation took, or 0 for unknown. */
 void record_context_create(int device, uint64_t bytes);

@@ -13,6 +13,7 @@
 struct physical {
     struct cuda_memory memory; /* with no address while it awaits its first mapping */
     uint64_t users;            /* the ranges below that lead here */
+    bool is_allocators;
 };
 
 /* A mapping's addresses, or a handle's value as a range of one. */
@@ -123,14 +124,17 @@ static int release_around_call(struct call *call, void **tree, uint64_t start, u
     enter();
     struct range *removed = remove_ranges(tree, start, size);
     drop_lock();
+    /* A library behind our cudaMalloc may have mapped the segment, out of our sight. */
+    if (!removed && tree == &mappings)
+        record_sleep(-1, start);
     while (removed) {
         struct range *range = removed;
         removed = range->next_removed;
         struct cuda_memory *memory = range->physical ? &range->physical->memory : NULL;
-        if (memory && memory->address)
-            record_cuda_free(memory->device, memory->address, NULL);
-        else if (memory)
+        if (memory && !memory->address)
             stop_awaiting(memory);
+        else if (memory && !(memory->is_segment && record_sleep(memory->device, memory->address)))
+            record_cuda_free(memory->device, memory->address, NULL);
         free(range->physical);
         free(range);
     }
@@ -155,13 +159,16 @@ static bool is_allocators_page(const struct call *call)
 }
 
 static void add_physical(CUmemGenericAllocationHandle handle, struct cuda_memory memory,
-                         bool awaits_map)
+                         bool is_allocators)
 {
+    /* Pages that wake a segment are known only by where they get mapped. */
+    bool awaits_map =
+        is_allocators || (device_is_tracked(memory.device) && record_has_asleep(memory.device));
     struct physical *physical = malloc(sizeof(*physical));
     if (!physical)
         return;
     memory.address = awaits_map ? 0 : invent_address(memory.bytes);
-    *physical = (struct physical){.memory = memory};
+    *physical = (struct physical){.memory = memory, .is_allocators = is_allocators};
     enter();
     bool added = add_range(&handles, handle, 1, physical);
     drop_lock();
@@ -184,8 +191,14 @@ int on_virtual_create(struct call *call)
     struct cuda_memory memory =
         memory_at(&properties->location, TRACE_MEMORY_VIRTUAL, call->args[1].number);
     bool is_page = device_is_tracked(memory.device) && is_allocators_page(call);
+    /* What a pool's own allocator maps for a framework is, to that framework, one plain segment. */
+    if (!is_page && memory.kind == TRACE_MEMORY_VIRTUAL && device_is_tracked(memory.device) &&
+        record_allocator()) {
+        memory.is_segment = true;
+        memory.kind = TRACE_MEMORY_LINEAR;
+    }
     if (result == CUDA_SUCCESS) {
-        add_physical(*handle, memory, is_page);
+        add_physical(*handle, memory, is_page || memory.is_segment);
         return result;
     }
     /* PyTorch now releases the pages that it had made for the same request. */
@@ -202,20 +215,25 @@ int on_virtual_map(struct call *call)
     int result = call_real(call);
     if (result != CUDA_SUCCESS)
         return result;
+    bool has_woken = record_wake(-1, address);
     struct cuda_memory first_mapped = {0};
+    bool is_new = false;
     enter();
     const struct range *handle = find_range(&handles, call->args[3].number, 1);
     struct physical *physical = handle ? handle->physical : NULL;
     if (physical && add_range(&mappings, address, call->args[1].number, physical) &&
         !physical->memory.address) {
-        physical->memory.address = address;
+        is_new = physical->is_allocators || !has_woken;
+        physical->memory.is_segment |= !is_new;
+        physical->memory.address =
+            physical->is_allocators || has_woken ? address : invent_address(physical->memory.bytes);
         first_mapped = physical->memory;
     }
     drop_lock();
-    if (first_mapped.address) {
+    if (first_mapped.address)
         stop_awaiting(&first_mapped);
+    if (is_new)
         device_allocated(&first_mapped);
-    }
     return result;
 }
 

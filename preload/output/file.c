@@ -173,6 +173,13 @@ static int write_ending(int descriptor, void *data)
     return error_number;
 }
 
+static uint64_t unix_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
 /* It takes no lock. If another thread gives up meanwhile, that must be the last word. */
 static uint64_t set_state(enum trace_state state, int exit_status, bool is_final)
 {
@@ -180,6 +187,9 @@ static uint64_t set_state(enum trace_state state, int exit_status, bool is_final
         return 0;
     struct ending ending = {file.header, is_final};
     ending.header.exit_status = exit_status;
+    uint64_t milliseconds = (unix_ns() - file.header.start_unix_ns) / 1000000 + 1;
+    if (state == TRACE_EXITED && milliseconds <= UINT32_MAX)
+        ending.header.milliseconds = (uint32_t)milliseconds;
     bool is_written = false;
     do {
         ending.header.state = ACQUIRE(file.is_abandoned) ? TRACE_ABANDONED : state;
@@ -199,13 +209,11 @@ static void abandon(void)
 bool file_open(void)
 {
     UNDISTURBED();
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     struct rank rank = identity_rank();
     file.header = (struct trace_header){
         .magic = TRACE_MAGIC,
         .version = TRACE_VERSION,
-        .start_unix_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec,
+        .start_unix_ns = unix_ns(),
         .job = identity_job(),
         .pid = getpid(),
         .rank = rank.rank,

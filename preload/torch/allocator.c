@@ -10,12 +10,9 @@
 #include "preload/torch/pools.h"
 #include "preload/torch/request.h"
 #include "preload/torch/settings.h"
+#include "preload/torch/virtual_table.h"
 
 #define NAMESPACE "_ZN3c104cuda20CUDACachingAllocator"
-/* Well above the 60 or so that there are. */
-#define MAX_METHODS 192
-/* The offset to the top and the type's information come before the first method. */
-#define TABLE_PREFIX 2
 
 enum method {
     ALLOCATE,
@@ -79,14 +76,25 @@ static void end_pool_hook(word allocator, word device, struct pool_id id)
     pools_end(id);
 }
 
+static void stop_emptying(const bool *was_emptying)
+{
+    torch_thread.is_emptying_cache = *was_emptying;
+}
+
+#define EMPTYING_CACHE()                                                                           \
+    __attribute__((cleanup(stop_emptying))) bool was_emptying = torch_thread.is_emptying_cache;    \
+    torch_thread.is_emptying_cache = true
+
 static void empty_cache_hook(word allocator)
 {
+    EMPTYING_CACHE();
     mark("empty_cache");
     CALL_REAL(EMPTY_CACHE, empty_cache_hook, allocator);
 }
 
 static void empty_cache_of_pool_hook(word allocator, struct pool_id id)
 {
+    EMPTYING_CACHE();
     if (!id.first && !id.second)
         mark("empty_cache");
     CALL_REAL(EMPTY_CACHE_OF_POOL, empty_cache_of_pool_hook, allocator, id);
@@ -149,6 +157,11 @@ static void hook_methods(void **table, size_t count)
     free(place);
 }
 
+static bool is_pluggable(void **table)
+{
+    return method_has_name(table[0], "CUDAPluggableAllocator");
+}
+
 void allocator_watch(void)
 {
     static void *copy[TABLE_PREFIX + MAX_METHODS];
@@ -156,17 +169,14 @@ void allocator_watch(void)
     void ***allocator = variable ? ACQUIRE(*variable) : NULL;
     if (!allocator)
         return;
-    void **table = *allocator;
-    struct address_range segment = module_segment(table);
-    size_t count =
-        segment.size ? (segment.start + segment.size - (uintptr_t)table) / sizeof *table : 0;
-    if (count > MAX_METHODS)
-        count = MAX_METHODS;
-    memcpy(copy, table - TABLE_PREFIX, (TABLE_PREFIX + count) * sizeof *table);
-    hook_methods(copy + TABLE_PREFIX, count);
+    hook_methods(copy + TABLE_PREFIX, virtual_table_copy(copy, *allocator));
     if (real[ALLOCATE])
         PUBLISH(*allocator, copy + TABLE_PREFIX);
     else
-        record_note("This PyTorch's allocator is stripped of names, or is a custom one, so the "
-                    "trace lacks memory pools, the memory fraction and workspaces' exact sizes.");
+        record_note(
+            is_pluggable(*allocator)
+                ? "A pluggable allocator serves PyTorch's tensors. Where it keeps a pool, as RMM "
+                  "does, the trace shows the pool and not what is in it."
+                : "This PyTorch's allocator is stripped of names, or is a custom one, so the "
+                  "trace lacks memory pools, the memory fraction and workspaces' exact sizes.");
 }

@@ -18,6 +18,17 @@ static void describe_segment(struct device *device, const struct moment *moment,
     request_describe(device, site, shape);
 }
 
+static bool is_at_work(void)
+{
+    return torch_thread.request || torch_thread.is_emptying_cache;
+}
+
+static void describe_pinned(struct shape_key *shape)
+{
+    if (torch_thread.pinned_request && torch_thread.pinned_request < shape->requested)
+        shape->requested = torch_thread.pinned_request;
+}
+
 /* Why a segment went tells empty_cache() from a flush for want of memory. */
 static bool segment_goes(struct device *device, uint64_t address)
 {
@@ -39,7 +50,9 @@ const struct framework torch_framework = {
     .loader_function = "from_pretrained",
     .layer_class = " Module ",
     .allocator_module = "libc10_cuda.",
+    .is_at_work = is_at_work,
     .describe_segment = describe_segment,
+    .describe_pinned = describe_pinned,
     .segment_goes = segment_goes,
     .thread_flags = autograd_flags,
     .thread_caller = autograd_caller,

@@ -9,6 +9,7 @@
 #include "preload/output/identity.h"
 #include "preload/record.h"
 #include "preload/torch/allocator.h"
+#include "preload/torch/pinned.h"
 #include "preload/torch/savers.h"
 
 #define COUNT_DEVICES "_ZN3c104cuda28device_count_ensure_non_zeroEv"
@@ -67,6 +68,7 @@ void torch_attach_now(void)
     record_version();
     savers_attach();
     allocator_watch();
+    pinned_watch();
     PUBLISH(library->is_attached, true);
 }
 

@@ -23,9 +23,10 @@ extern HIDDEN struct torch_device torch_devices[TRACE_MAX_DEVICES];
 struct torch_thread {
     struct torch_request *request; /* the innermost that is under way */
     uint64_t cast_source;          /* the storage that autocast is about to copy, or 0 */
+    uint64_t pinned_request;       /* bytes, while the allocator of pinned memory runs */
     int last_device;
     uint16_t backward_depth; /* calls of the autograd engine that are under way */
-    bool is_autograd_worker;
+    bool is_autograd_worker, is_emptying_cache;
     uint8_t recorded_event_count;
 };
 

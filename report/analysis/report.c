@@ -5,7 +5,9 @@
 #include "report/analysis/advice/advice.h"
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/device/device_memory.h"
+#include "report/analysis/device/pinned.h"
 #include "report/analysis/findings/findings.h"
+#include "report/analysis/serving/serving.h"
 #include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/breakdown.h"
 #include "report/analysis/usage/cells.h"
@@ -16,9 +18,10 @@
 #include "report/analysis/usage/usage.h"
 
 static const struct analysis *const analyses[] = {
-    &usage_analysis,    &breakdown_analysis,   &modules_analysis,  &holders_analysis,
-    &timeline_analysis, &explanation_analysis, &cells_analysis,    &device_memory_analysis,
-    &theory_analysis,   &cache_analysis,       &findings_analysis, &advice_analysis,
+    &usage_analysis,    &breakdown_analysis,   &modules_analysis, &holders_analysis,
+    &timeline_analysis, &explanation_analysis, &cells_analysis,   &device_memory_analysis,
+    &pinned_analysis,   &theory_analysis,      &cache_analysis,   &serving_analysis,
+    &findings_analysis, &advice_analysis,
 };
 
 static void feed_analyses(void *context, const struct event *events, size_t count,

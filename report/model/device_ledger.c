@@ -57,13 +57,13 @@ static void change(struct device_ledger *ledger, uint64_t *part, uint64_t bytes)
     if (*part == bytes)
         return;
     *part = bytes;
-    ledger->parts.owned = ledger->reserved + ledger->libraries;
+    ledger->parts.owned = less_or_zero(ledger->reserved + ledger->libraries, ledger->asleep);
     settle(ledger);
 }
 
 void device_ledger_apply(struct device_ledger *ledger, const struct event *event)
 {
-    struct ledger allocator = {.reserved = ledger->reserved};
+    struct ledger allocator = {.reserved = ledger->reserved, .asleep = ledger->asleep};
     bool takes_room = takes_device_room(event->memory);
     if (event->kind == EVENT_CUDA_ALLOC && takes_room) {
         change(ledger, &ledger->libraries, ledger->libraries + event->bytes);
@@ -82,11 +82,13 @@ void device_ledger_apply(struct device_ledger *ledger, const struct event *event
     } else if (takes_room || ledger->info->framework->name) {
         ledger_apply(&allocator, event);
         change(ledger, &ledger->reserved, allocator.reserved);
+        change(ledger, &ledger->asleep, allocator.asleep);
     }
 }
 
 uint64_t device_ledger_outside(const struct device_ledger *ledger)
 {
     const struct device_parts *parts = &ledger->parts;
-    return less_or_zero(parts_process(parts) + parts->other_processes, ledger->reserved);
+    return less_or_zero(parts_process(parts) + parts->other_processes,
+                        device_ledger_resident(ledger));
 }

@@ -30,8 +30,9 @@ struct device_ledger {
     const struct device_info *info;
     /* A snapshot's is what is within reach at its first reading. 0 where unknown. */
     uint64_t total;
-    uint64_t reserved, libraries; /* `parts.owned` is their sum */
-    struct device_parts parts;    /* with `system` still in `other_processes` */
+    uint64_t reserved, libraries; /* `parts.owned` is their sum, less what is asleep */
+    uint64_t asleep;
+    struct device_parts parts; /* with `system` still in `other_processes` */
     uint64_t context_sizes[MAX_CONTEXTS];
     unsigned contexts;
 };
@@ -43,6 +44,12 @@ static inline struct device_ledger device_ledger_of(const struct device_info *in
 
 /* Takes every event, or all but the allocations and frees of blocks. */
 void device_ledger_apply(struct device_ledger *ledger, const struct event *event);
+
+/* What the allocator really takes of the device. */
+static inline uint64_t device_ledger_resident(const struct device_ledger *ledger)
+{
+    return less_or_zero(ledger->reserved, ledger->asleep);
+}
 
 /* What is in use on the device, and is not the allocator's. */
 uint64_t device_ledger_outside(const struct device_ledger *ledger);

@@ -81,6 +81,14 @@ static const struct python_rule python_rules[] = {
     {.file = "torch/nn/parallel/scatter_gather.py", .methods = " scatter ",
      .set = SEEN_BATCH_LOADING},
     {.package = "transformers/generation/", .set = SEEN_GENERATION},
+    {.file = "vllm/v1/", .set = SEEN_SERVER},
+    {.file = "vllm/v1/worker/extensible_kv_cache.py", .set = SEEN_KV_CACHE},
+    {.file = "vllm/v1/worker/", .methods = " allocate_kv_cache _allocate_kv_cache "
+                                           "_allocate_kv_cache_tensors ", .set = SEEN_KV_CACHE},
+    {.file = "vllm/v1/", .methods = " _initialize_kv_caches load_model determine_available_memory "
+                                    "initialize_from_config compile_or_warm_up_model "
+                                    "extend_kv_cache ", .set = SEEN_SERVER_START},
+    {.file = "vllm/model_executor/model_loader/", .set = SEEN_MODEL_LOAD},
 
     {.file = "torch/distributed/distributed_c10d.py", .set = SEEN_COMMUNICATION},
     {.file = "torch/nn/parallel/replicate.py", .set = SEEN_COMMUNICATION},

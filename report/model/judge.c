@@ -320,6 +320,8 @@ static enum verdict judge_block(struct judge *judge, const struct case_file *blo
         return VERDICT_LIBRARY_WORKSPACE;
     if (block->evidence & SEEN_COMPILING && block->fate <= FATE_LOCAL)
         return VERDICT_TRIAL;
+    if (block->evidence & SEEN_KV_CACHE && place < PLACE_PASS)
+        return VERDICT_KV_CACHE;
     if (block->evidence & SEEN_COMMUNICATION)
         return judge_communication(judge, block, place);
     if (block->roles & BLOCK_WEIGHT && !(block->evidence & (SEEN_DEEPCOPY | SEEN_AVERAGING)))

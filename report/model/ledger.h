@@ -6,6 +6,7 @@
 
 struct ledger {
     uint64_t allocated, reserved;
+    uint64_t asleep; /* of `reserved` */
 };
 
 static inline void ledger_apply(struct ledger *ledger, const struct event *event)
@@ -18,8 +19,15 @@ static inline void ledger_apply(struct ledger *ledger, const struct event *event
         ledger->reserved += event->bytes;
     else if (event->kind == EVENT_SEGMENT_REMOVE)
         ledger->reserved = less_or_zero(ledger->reserved, event->bytes);
+    else if (event->kind == EVENT_SLEEP)
+        ledger->asleep += event->bytes;
+    else if (event->kind == EVENT_WAKE)
+        ledger->asleep = less_or_zero(ledger->asleep, event->bytes);
     else if (event->kind == EVENT_TOTALS)
-        *ledger = (struct ledger){.allocated = event->address, .reserved = event->bytes};
+        /* A segment that is released in its sleep calls no CUDA, so only the totals show it. */
+        *ledger = (struct ledger){
+            event->address, event->bytes,
+            less_or_zero(ledger->asleep, less_or_zero(ledger->reserved, event->bytes))};
 }
 
 /* What an event adds to a sum of live bytes. A free wraps round to a subtraction. */

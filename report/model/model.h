@@ -43,6 +43,12 @@ struct model {
     struct variables variables; /* TensorFlow's */
 };
 
+/* Its first pass is then a prefill, and no warm-up. */
+static inline bool model_only_generates(const struct model *model)
+{
+    return model->evidence & (SEEN_KV_CACHE | SEEN_SERVER) && !model->backward_passes;
+}
+
 /* Reads the events once. */
 void model_init(struct model *model, struct source *source, size_t device,
                 const struct origins *origins, struct progress progress);

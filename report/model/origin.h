@@ -31,6 +31,13 @@ static inline const struct origin *origin_of(const struct origins *origins, uint
     return &origins->by_stack[stack];
 }
 
+/* The leading part of `stack` that ends at the user's line which called the model, or 0. */
+static inline uint32_t user_call_in(const struct origins *origins, uint32_t stack)
+{
+    uint32_t entry = origin_of(origins, stack)->entry;
+    return entry ? origin_of(origins, stack_caller(origins->catalog, entry))->user : 0;
+}
+
 /* Where to send the user. Neither pointer is NULL: an unknown frame has "" for its texts. */
 struct call_site {
     /* The user's own line; else the innermost model or Python frame; else, in a program without

@@ -68,6 +68,7 @@ void totals_count(struct totals_counter *counter, const struct catalog *catalog,
             totals->start_ns = event->time_ns;
         if (event->kind == EVENT_ALLOC || event->kind == EVENT_SEGMENT_ADD ||
             event->kind == EVENT_OUT_OF_MEMORY || event->kind == EVENT_TOTALS ||
+            event->kind == EVENT_SLEEP || event->kind == EVENT_WAKE ||
             index == totals->first_event) {
             totals->end_of_work = index + 1;
             totals->end_ns = event->time_ns;

@@ -35,6 +35,7 @@
     X(HELD_FROM_FORWARD, ACTIVATION, "allocated in forward, and held past the end of it")          \
     X(RECOMPUTED, ACTIVATION, "forward work inside backward, kept until backward used it")         \
     X(INFERENCE, ACTIVATION, "allocated in a forward pass that no backward pass follows")          \
+    X(KV_CACHE, ACTIVATION, "set aside for the KV cache")                                          \
     X(AUTOCAST_WEIGHT, WEIGHT_CAST, "autocast's copy of a tensor in a parameter's shape")          \
     X(BATCH, INPUT, "made or moved to the GPU outside the model, for a forward pass")              \
     X(RESIDENT_DATA, INPUT, "kept on the GPU in the shape of a batch, or of the set that batches " \

@@ -25,8 +25,13 @@ enum event_kind {
      * fraction that the script set stands in it as per_process_memory_fraction. */
     EVENT_SETTINGS,
 
+    /* The pages of a segment of `bytes` were unmapped behind the allocator's back, or came back. It
+     * counts as reserved all the while. */
+    EVENT_SLEEP,
+    EVENT_WAKE,
+
     /* Memory that something other than the allocator took from CUDA, of the kind `memory`. A free
-     * repeats its allocation's address, bytes, stack and kind. */
+     * repeats its allocation's address, bytes, stack, kind and shape (the size asked for). */
     EVENT_CUDA_ALLOC,
     EVENT_CUDA_FREE,
     EVENT_CUDA_REFUSED,

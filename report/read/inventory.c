@@ -52,6 +52,7 @@ void inventory_deinit(struct inventory *inventory)
     ARRAY_FOREACH (optimizer, &inventory->optimizers)
         json_decref(optimizer->settings);
     json_decref(inventory->trainer);
+    json_decref(inventory->server);
     ARRAY_FREE(&inventory->models);
     ARRAY_FREE(&inventory->modules);
     ARRAY_FREE(&inventory->tensors);

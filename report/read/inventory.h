@@ -83,6 +83,7 @@ struct inventory {
      * "gradient_accumulation_steps", "gradient_checkpointing", "bf16", "optim". */
     json_t *trainer;
     const char *trainer_class; /* "" without one */
+    json_t *server;            /* the same for vLLM: "gpu_memory_utilization", "block_size" */
     ARRAY(uint32_t) by_number; /* indices of modules */
 };
 

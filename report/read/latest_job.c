@@ -81,7 +81,7 @@ static uint64_t last_event_ns(const char *path)
 static bool worked_until(const struct file *file, uint64_t time)
 {
     uint64_t start = file->header.start_unix_ns;
-    if (file->is_running || start >= time)
+    if (file->is_running || start >= time || trace_exit_unix_ns(&file->header) >= time)
         return true;
     return file->modified_ns + FILE_TIME_LAG >= time && last_event_ns(file->path) >= time - start;
 }

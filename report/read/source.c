@@ -129,3 +129,10 @@ void source_show_allocator(struct source *source, const struct framework *alloca
         if (allocator && has_allocator(device, allocator))
             device->framework = allocator;
 }
+
+unsigned long run_torch_version(const struct run_info *run)
+{
+    char *end = NULL;
+    unsigned long major = strtoul(run->torch_version, &end, 10);
+    return *end == '.' ? TORCH_VERSION(major, strtoul(end + 1, NULL, 10)) : 0;
+}

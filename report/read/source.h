@@ -37,6 +37,7 @@ struct run_info {
     int pid;                   /* 0 where unknown */
     int rank, world_size;      /* -1 where there is none */
     uint64_t start_unix_ns;    /* when time_ns was 0; 0 where unknown */
+    uint64_t exit_unix_ns;     /* 0 where unknown */
     bool is_snapshot;          /* PyTorch's own recording, and not a trace */
     bool complete;             /* the process exited in order, and the file has all of it */
     bool cut;                  /* the file ends early or is damaged from some point on */
@@ -47,6 +48,10 @@ struct run_info {
     /* Sentences for the user about what this recording lacks. */
     ARRAY(const char *) notes;
 };
+
+#define TORCH_VERSION(major, minor) ((major)*1000UL + (minor))
+/* 0 where unknown. */
+unsigned long run_torch_version(const struct run_info *run);
 
 /* All but the events is final when source_open() returns, the catalog included. */
 struct source {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "report/analysis/runs/sharing.h"
 #include "report/base/size.h"
 
 #define MOST_LISTED 8
@@ -117,7 +118,7 @@ void remark_on_leftovers(remark_list *remarks, const struct fleet *fleet)
 static void remark_on_imbalance(remark_list *remarks, const struct fleet *fleet)
 {
     const struct imbalance *imbalance = &fleet->imbalance;
-    if (!imbalance->most)
+    if (!imbalance->most || imbalance->is_on_one_gpu)
         return;
     uint64_t most = imbalance->most->allocated;
     uint64_t least = imbalance->least->allocated;
@@ -134,13 +135,57 @@ static void remark_on_imbalance(remark_list *remarks, const struct fleet *fleet)
            SIZE(imbalance->bucket_bytes));
 }
 
+static void remark_on_obstacle(remark_list *remarks, const struct fleet *fleet)
+{
+    const struct sharing *sharing = fleet->sharing;
+    const struct member *failed = sharing->failed->member;
+    const struct sharer *obstacle = sharing->obstacle;
+    if (!sharing->was_only_cache) {
+        remark(remarks, STYLE_WARNING, 0, "SHARED GPU ",
+               "When %s ran out, the others held:", WHO(fleet, failed));
+        return;
+    }
+    remark(remarks, STYLE_BAD, 0, "SHARED GPU ",
+           "The idle cache of %s, %s, kept %s from %s. It lacked %s.", WHO(fleet, obstacle->member),
+           SIZE(obstacle->releasable), WHO(fleet, failed),
+           failed->failure.was_waking ? "waking" : "getting its request",
+           SIZE(failed->failure.lacked));
+}
+
+static void remark_on_holdings(remark_list *remarks, const struct fleet *fleet)
+{
+    const struct sharing *sharing = fleet->sharing;
+    remark_on_obstacle(remarks, fleet);
+    ARRAY_FOREACH (sharer, &sharing->sharers) {
+        const struct footprint *held = &sharer->held;
+        if (sharer != sharing->failed && footprint_total(held))
+            remark(
+                remarks, STYLE_PLAIN, 2, "",
+                "%s: %s in tensors, %s of cache (%s of it releasable), %s outside the allocator.",
+                WHO(fleet, sharer->member), SIZE(held->tensors), SIZE(held->cache),
+                SIZE(sharer->releasable), SIZE(held->outside));
+    }
+    const struct sharer *obstacle = sharing->obstacle;
+    const struct code_line *at = &obstacle->last_work.at;
+    if (sharing->was_only_cache && at->line)
+        remark(remarks, STYLE_GOOD, 2, "FIX ",
+               "Call torch.cuda.empty_cache() after %s%s%s, which was the last to allocate, %.1f s "
+               "before.",
+               LINE(at), at->text[0] ? "  " : "", at->text, (double)obstacle->idle_ns / 1e9);
+}
+
 static void remark_on_shared_gpu(remark_list *remarks, const struct fleet *fleet,
                                  const struct shared_gpu *gpu)
 {
+    const struct sharing *sharing =
+        fleet->sharing && fleet->sharing->gpu == gpu ? fleet->sharing : NULL;
+    if (sharing && sharing->obstacle)
+        return;
     const struct member *first = gpu->members.items[0];
-    remark(remarks, STYLE_WARNING, 0, "SHARED GPU ",
-           "%zu processes use one GPU%s%s; their peaks add up to %s.", gpu->members.count,
-           first->host[0] ? " of " : "", first->host, SIZE(gpu->reserved));
+    remark(remarks, STYLE_WARNING, 0, "SHARED GPU ", "%zu processes use one GPU%s%s; %s %s.",
+           gpu->members.count, first->host[0] ? " of " : "", first->host,
+           sharing ? "at once they took at most about" : "their peaks add up to",
+           SIZE(sharing ? sharing->peak : gpu->reserved));
     for (size_t i = 0; i < gpu->members.count && i < MOST_LISTED; i++) {
         const struct member *member = gpu->members.items[i];
         remark(remarks, STYLE_PLAIN, 2, "", "%s: %s reserved%s", WHO(fleet, member),
@@ -151,6 +196,8 @@ static void remark_on_shared_gpu(remark_list *remarks, const struct fleet *fleet
 void remark_on_job(remark_list *remarks, const struct fleet *fleet)
 {
     remark_on_first_failure(remarks, fleet);
+    if (fleet->sharing && fleet->sharing->obstacle)
+        remark_on_holdings(remarks, fleet);
     remark_on_gave_up(remarks, fleet);
     remark_on_leftovers(remarks, fleet);
     ARRAY_FOREACH (message, &fleet->unreadable) {

@@ -56,3 +56,9 @@ struct phrase phrase_sighting(const struct sighting *sighting)
         snprintf(phrase.text, sizeof phrase.text, "in %.200s", WHEN(&sighting->mark));
     return phrase;
 }
+
+const char *command_without_folder(const char *command)
+{
+    const char *slash = command[0] == '/' ? memrchr(command, '/', strcspn(command, " ")) : NULL;
+    return slash ? slash + 1 : command;
+}

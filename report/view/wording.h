@@ -18,6 +18,9 @@ struct phrase phrase_sighting(const struct sighting *sighting);
 /* "1,234,567" */
 struct phrase phrase_count(uint64_t count);
 
+/* The interpreter's folder would push the script and its flags off the line. */
+const char *command_without_folder(const char *command);
+
 #define LINE(line) (phrase_line(line).text)
 #define WHEN(mark) (phrase_when((mark)->step, (mark)->phase).text)
 #define COUNT(count) (phrase_count(count).text)

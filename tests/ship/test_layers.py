@@ -6,7 +6,7 @@ import pytest
 
 from harness.build import ROOT
 
-ANALYSES = "core usage replay formula step device cache theory advice findings"
+ANALYSES = "core usage replay formula step device cache theory serving advice findings"
 ORDER = [
     "preload/base",
     "preload/output",

@@ -30,6 +30,7 @@ static void list_all(struct listing *listing)
     list_modules(listing);
     list_optimizers(listing);
     list_trainer(listing);
+    list_server(listing);
     inventory_finish(&listing->inventory);
     struct map *maps[] = {&listing->children,  &listing->modules,         &listing->configs,
                           &listing->optimized, &listing->states,          &listing->weights,

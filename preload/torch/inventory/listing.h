@@ -34,6 +34,7 @@ void find_optimized(struct listing *listing);
 void list_modules(struct listing *listing);
 void list_optimizers(struct listing *listing);
 void list_trainer(struct listing *listing);
+void list_server(struct listing *listing);
 
 /* Of the module that was listed last. */
 void list_weights(struct listing *listing, const char *module);

@@ -4,6 +4,7 @@
 
 #include "report/analysis/advice/traced_job.h"
 #include "report/analysis/cache/cache.h"
+#include "report/analysis/serving/serving.h"
 
 #define LEAST_SAVING 50 /* one part in this many of the peak */
 #define TOO_LITTLE_SEEN "too little of a step was seen to tell what a whole one needs"
@@ -144,6 +145,10 @@ static const char *why_no_plan(const struct device_report *device, struct target
         return "plans are made for PyTorch's caching allocator";
     if (!target.bytes)
         return "the GPU's size is unknown";
+    if (device->serving && device->serving->budget && !device->model.backward_passes)
+        return "a server fits its KV cache to the GPU that it is given";
+    if (device->cache->fatal && device->cache->fatal->is_waking)
+        return "it failed on waking, and not in a step";
     if (device->cache->fatal && leaks(device))
         return "memory grows with each step, so no change would hold until the leak is cured";
     bool shows_enough = sample->whole ? sample->blocks.count || !device->cache->fatal

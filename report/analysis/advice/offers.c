@@ -3,6 +3,7 @@
 
 #include "report/analysis/advice/described_job.h"
 #include "report/analysis/advice/traced_job.h"
+#include "report/analysis/cache/cache.h"
 #include "report/read/inventory.h"
 
 /* The classes in torch.optim that take `fused=True`. */
@@ -288,7 +289,9 @@ void offers_find(struct traced_job *job)
     subject->lacks_bf16 = lacks_bf16(major);
 
     offer(job, CHANGE_EXPANDABLE_SEGMENTS,
-          !job->settings.expandable && !job->settings.async_backend, NULL);
+          !job->settings.expandable && !job->settings.async_backend &&
+              !device->cache->what_if.has_own_pages,
+          NULL);
     subject->mixes_samples = traits->trains && has_batch_norm(baseline->sample);
     /* Batch norm needs two samples. */
     uint64_t parts = subject->mixes_samples ? baseline->batch / 2 : baseline->batch;

@@ -56,12 +56,17 @@ struct failure failure_of(const struct event *event, const struct transcriber *n
                               .stack = event->stack,
                               .shape = event->kind == EVENT_CUDA_REFUSED ? 0 : event->shape,
                               .outside = device_ledger_outside(&now->ledger),
-                              .contexts = now->ledger.parts.context};
+                              .contexts = now->ledger.parts.context,
+                              .others = now->ledger.parts.other_processes,
+                              .asleep = now->ledger.asleep};
+    failure.is_waking =
+        failure.in_library && event->memory == MEMORY_VIRTUAL && failure.bytes <= failure.asleep;
     const struct requests *requests = &now->requests;
     if (requests->device_bytes == UNLIMITED_MEMORY)
         return failure;
     failure.device = requests->device_bytes;
-    failure.free = less_or_zero(failure.device, now->ledger.reserved + failure.outside);
+    failure.free =
+        less_or_zero(failure.device, device_ledger_resident(&now->ledger) + failure.outside);
     double fraction = requests_settings(requests)->memory_fraction;
     if (fraction < 1 && !failure.in_library)
         failure.allowed = (uint64_t)(fraction * (double)failure.device);
@@ -99,8 +104,9 @@ static uint64_t usual_outside(const struct failure *failure, const struct device
 
 static enum cause find_cause(struct failure *failure, const struct device_report *device)
 {
-    uint64_t reached = failure->account.mark.allocated + failure->bytes;
-    failure->rest_of_step = failure->need ? less_or_zero(failure->need->bytes, reached) : 0;
+    uint64_t asked = failure->account.mark.allocated + failure->bytes;
+    uint64_t reached = less_or_zero(asked, failure->asleep);
+    failure->rest_of_step = failure->need ? less_or_zero(failure->need->bytes, asked) : 0;
     if (!failure->device)
         return CAUSE_UNKNOWN;
     uint64_t needed = reached + failure->rest_of_step;
@@ -180,6 +186,13 @@ char *failure_advice(const struct failure *failure, const struct device_report *
         return xstrdup(
             "The system shares this memory. See what else holds it: the page cache, another "
             "process, or a library's own memory.");
+    if (failure->is_waking)
+        return xstrdup(failure->account.parts[PART_EMPTY] >=
+                               less_or_zero(failure->asleep, failure->free)
+                           ? "Call torch.cuda.empty_cache() before waking: this process's own idle "
+                             "cache is in the way."
+                           : "What ran while it slept must free its tensors and call "
+                             "torch.cuda.empty_cache() before it wakes.");
     enum cure cure = CURE_SMALLER_BATCH;
     uint64_t evidence = device->model.evidence;
     const char *advice =

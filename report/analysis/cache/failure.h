@@ -26,6 +26,7 @@ const char *cause_phrase(enum cause cause);
 
 struct failure {
     bool in_library;   /* CUDA refused another library's own call, which flushes no cache */
+    bool is_waking;    /* that call was to bring back what is asleep */
     bool fatal;        /* else the program caught it */
     bool went_on;      /* it allocated again afterwards */
     bool is_near_peak; /* what was live is nearly all that ever was */
@@ -38,6 +39,8 @@ struct failure {
      * leaves out what lies outside, which is unknown. */
     uint64_t device, outside, free;
     uint64_t contexts; /* of `outside` */
+    uint64_t others;   /* of `outside`: other processes' */
+    uint64_t asleep;   /* of `allocated` and `cached`, and left out of that sum */
     uint64_t allowed;  /* by a memory fraction; 0 without one */
     struct account account;
 

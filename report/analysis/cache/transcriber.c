@@ -201,7 +201,8 @@ static void see_segment(struct transcriber *self, const struct event *event)
 {
 
     self->requests.most_reserved = MAX(self->requests.most_reserved, self->ledger.reserved);
-    uint64_t left = less_or_zero(self->requests.device_bytes, self->ledger.reserved);
+    uint64_t left =
+        less_or_zero(self->requests.device_bytes, device_ledger_resident(&self->ledger));
     if (self->outside + self->withheld > left) {
         self->withheld = less_or_zero(left, self->outside);
         put_outside(self, false);
@@ -222,8 +223,8 @@ static void see_segment(struct transcriber *self, const struct event *event)
 
 static void see_refusal(struct transcriber *self, const struct event *event)
 {
-    uint64_t room =
-        less_or_zero(self->requests.device_bytes, self->ledger.reserved + self->outside);
+    uint64_t room = less_or_zero(self->requests.device_bytes,
+                                 device_ledger_resident(&self->ledger) + self->outside);
     if (!requests_settings(&self->requests)->expandable &&
         self->requests.device_bytes != UNLIMITED_MEMORY && event->bytes &&
         event->bytes + self->withheld <= room) {
@@ -283,7 +284,13 @@ static void see_library(struct transcriber *self, const struct event *event)
 static __attribute__((noinline)) void see_other(struct transcriber *self, const struct event *event)
 {
     const char *const *texts = self->catalog->texts.items;
+    uint64_t asleep = self->ledger.asleep;
     device_ledger_apply(&self->ledger, event);
+    self->requests.has_own_pages |= event->kind == EVENT_SLEEP;
+    if (self->ledger.asleep != asleep)
+        put(self, (struct request){.kind = REQUEST_ASLEEP,
+                                   .size = self->ledger.asleep,
+                                   .name = event->kind == EVENT_WAKE});
     switch (event->kind) {
     case EVENT_SEGMENT_ADD:
         return see_segment(self, event);

@@ -36,9 +36,11 @@ struct device_report {
     struct explanation *explanation;
     struct cells *cells;
     struct device_memory *memory;
+    struct pinned_memory *pinned;
     struct cache_report *cache;
     struct theory_report *theory;
     const struct need *need; /* of the last failure, where that is in the last step */
+    struct serving *serving;
     struct advice_report *advice;
     struct plan *plan;
 

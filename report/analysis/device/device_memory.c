@@ -19,6 +19,7 @@ struct walk {
     ARRAY(struct tally) tallies; /* beside memory->owners */
     ARRAY(struct stack_usage) stacks;
     uint64_t highest; /* of contexts and owners together */
+    uint32_t sleep_stack;
     bool has_moment, moment_is_now, in_window;
     struct {
         uint64_t bytes;
@@ -35,6 +36,20 @@ const char *memory_kind_name(enum memory_kind kind)
         [MEMORY_GRAPH] = "graph",     [MEMORY_PINNED_HOST] = "pinned_host",
     };
     return names[kind];
+}
+
+const struct owner *main_outsider(const struct device_memory *memory)
+{
+    const struct owner *largest = NULL;
+    uint64_t sum = 0;
+    ARRAY_FOREACH (owner, &memory->owners) {
+        if (owner->is_outside &&
+            owner->bytes > (owner->taker.library ? owner->taker.library->usual_bytes : 0)) {
+            largest = largest ?: owner;
+            sum += owner->bytes;
+        }
+    }
+    return sum > parts_process(&memory->parts) / 2 ? largest : NULL;
 }
 
 static size_t owner_index(struct walk *walk, struct taker taker, bool is_allocator)
@@ -69,6 +84,7 @@ static void take_moment(struct walk *walk, bool at_failure)
     struct device_memory *memory = walk->memory;
     memory->at_failure = at_failure;
     memory->parts = walk->ledger.parts;
+    memory->asleep = walk->ledger.asleep;
     for (size_t i = 0; i < memory->owners.count; i++) {
         memory->owners.items[i].bytes = walk->tallies.items[i].live;
         memory->owners.items[i].peak =
@@ -124,6 +140,9 @@ static void count_allocation(struct walk *walk, size_t index, const struct event
     struct tally *tally = &walk->tallies.items[index];
     owner->allocations += walk->in_window && !(event->flags & EVENT_RESTORED);
     owner->largest_allocation = MAX(owner->largest_allocation, event->bytes);
+    uint64_t requested = walk->device->catalog->shapes.items[event->shape].requested;
+    owner->is_outside |= event->kind == EVENT_CUDA_ALLOC;
+    owner->is_pool |= event->kind == EVENT_CUDA_ALLOC && requested && requested < event->bytes;
     const struct origins *origins = walk->device->origins;
     int order = COMPARE(origin_of(origins, event->stack)->user != 0,
                         origin_of(origins, owner->stack)->user != 0);
@@ -154,14 +173,18 @@ static void on_library_memory(struct walk *walk, const struct event *event, bool
 static void on_segment(struct walk *walk, const struct event *event)
 {
     bool is_taken = event->kind == EVENT_SEGMENT_ADD;
-    if (event->kind != EVENT_TOTALS)
+    if (is_taken || event->kind == EVENT_SEGMENT_REMOVE)
         count_kind(walk, event->flags & EVENT_EXPANDABLE ? MEMORY_VIRTUAL : MEMORY_LINEAR, event,
                    is_taken);
     if (is_taken)
         count_allocation(walk, 0, event, event->bytes);
 
-    if (walk->ledger.reserved != walk->tallies.items[0].live)
-        set_live(walk, 0, walk->ledger.reserved);
+    if (walk->in_window && walk->ledger.asleep > walk->memory->most_asleep) {
+        walk->memory->most_asleep = walk->ledger.asleep;
+        walk->sleep_stack = event->stack;
+    }
+    if (device_ledger_resident(&walk->ledger) != walk->tallies.items[0].live)
+        set_live(walk, 0, device_ledger_resident(&walk->ledger));
 }
 
 static void on_event(struct walk *walk, const struct event *event)
@@ -183,6 +206,8 @@ static void on_event(struct walk *walk, const struct event *event)
     case EVENT_SEGMENT_ADD:
     case EVENT_SEGMENT_REMOVE:
     case EVENT_TOTALS:
+    case EVENT_SLEEP:
+    case EVENT_WAKE:
         if (has_allocator)
             on_segment(walk, event);
         break;
@@ -237,6 +262,7 @@ static void finish(void *state, struct device_report *device)
     for (int kind = 0; kind < MEMORY_KIND_COUNT; kind++)
         memory->kinds[kind].location =
             location_of(device->source, device->origins, walk->largest[kind].stack);
+    memory->sleep_location = location_of(device->source, device->origins, walk->sleep_stack);
     if (device->info->is_system_memory) {
         memory->parts.system = memory->parts.other_processes;
         memory->parts.other_processes = 0;

@@ -42,6 +42,11 @@ static const struct library libraries[] = {
      .advice = "Call cupy.get_default_memory_pool().free_all_blocks() when it is done, or cap the "
                "pool with CUPY_GPU_MEMORY_LIMIT, as in CUPY_GPU_MEMORY_LIMIT=25%.",
      .keeps_freed_memory = true},
+    {.name = "RMM",
+     .paths = {"librmm", "/rmm/"},
+     .advice = "Give rmm.reinitialize() a smaller initial_pool_size and a maximum_pool_size."},
+    {.name = "vLLM", .paths = {"/vllm/"}, .is_server = true},
+    {.name = "SGLang", .paths = {"/sglang/", "torch_memory_saver"}, .is_server = true},
     {.name = "Numba", .paths = {"/numba/", "/numba_cuda/"}},
     {.name = "llama.cpp", .paths = {"libggml", "libllama"}},
     {.name = "TensorFlow",

@@ -14,6 +14,7 @@ struct library {
     /* For a library whose pool takes most of the device at once: the setting that stops it. */
     const char *preallocation_setting;
     bool keeps_freed_memory;
+    bool is_server;       /* it fills the share of the GPU that it was given, by design */
     bool takes_tensors;   /* straight from CUDA, when its cache is off */
     uint64_t usual_bytes; /* what a healthy job may see it take, where that is much */
 };

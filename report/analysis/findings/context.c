@@ -114,9 +114,7 @@ const char *worst_moment_name(const struct context *context)
 
 uint32_t user_call_of(const struct context *context, uint32_t stack)
 {
-    const struct device_report *device = context->device;
-    uint32_t entry = origin_of(device->origins, stack)->entry;
-    return entry ? origin_of(device->origins, stack_caller(device->catalog, entry))->user : 0;
+    return user_call_in(context->device->origins, stack);
 }
 
 struct finding *finding_add(const struct context *context, uint64_t bytes, uint32_t stack)

@@ -72,7 +72,8 @@ COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: str
  */
 static const struct finding *find_culprit(const struct device_report *device)
 {
-    static const char *const stories[] = {"failed_attempt", "outlier_batch", "giant_tensor"};
+    static const char *const stories[] = {"failed_attempt", "outlier_batch", "giant_tensor",
+                                          "kv_budget"};
     const struct failure *failure = device->cache->fatal;
     if (!failure)
         return NULL;

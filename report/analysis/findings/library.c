@@ -46,17 +46,25 @@ static void find_library(const struct context *context, const struct owner *owne
     const struct library *library = owner->taker.library;
     uint64_t floor = library && library->usual_bytes ? library->usual_bytes : NOTABLE_IN_LIBRARY;
     if (find_preallocation(context, owner) || owner->is_allocator ||
-        !is_notable(device, owner->peak, floor))
+        (library && library->is_server) || !is_notable(device, owner->peak, floor))
         return;
     const char *advice = library ? library->advice : NULL;
     bool beside_tensors = has_tensors(device);
     /* What a program takes for its own data is the report's subject, and no finding. */
     if (library && library->takes_tensors && !device->info->framework->name)
         return;
-    if (!beside_tensors &&
+    if (!beside_tensors && !owner->is_pool &&
         (!advice || (library->keeps_freed_memory && owner->peak < device->info->total_bytes / 2)))
         return;
     struct finding *finding = finding_add(context, owner->peak, owner->stack);
+    if (owner->is_pool) {
+        finding->summary = xasprintf("%s took %s for a pool, and serves the framework's tensors "
+                                     "from it. The trace cannot see how much of it they use.",
+                                     owner->taker.name, SIZE(owner->peak));
+        finding->advice =
+            xstrdup(advice ?: "To see the tensors, record a run without that allocator.");
+        return;
+    }
     finding->summary =
         xasprintf("%s took %s straight from CUDA%s.", owner->taker.name, SIZE(owner->peak),
                   beside_tensors ? ", which no counter of the framework's shows" : "");

@@ -31,6 +31,7 @@ struct allocator {
     enum tie_rule ties;
     uint64_t device_bytes; /* or UNLIMITED_MEMORY */
     uint64_t outside;      /* of the device's bytes, those that others hold */
+    uint64_t asleep;       /* of those reserved, those that take no room */
     bool never_refused;    /* CUDA grants all, whatever the device's size */
     uint64_t next_segment; /* where the next new segment lies; 0 lets the model choose */
 

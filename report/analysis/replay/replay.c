@@ -23,10 +23,18 @@ static void set_settings(struct player *player, uint32_t number)
     player->recorded = number;
     struct settings *settings = &player->allocator.settings;
     *settings = player->plan->settings ? *player->plan->settings : *recorded;
-    if (settings->memory_fraction >= 1)
+    if (settings->memory_fraction >= 1 ||
+        settings->memory_fraction == requests_settings(player->requests)->memory_fraction)
         settings->memory_fraction = recorded->memory_fraction;
     if (player->plan->checks)
         settings->memory_fraction = 1;
+    if (!player->plan->crowding)
+        return;
+    int64_t crowding = player->allocator.asleep ? 0 : player->plan->crowding;
+    double whole = (double)player->plan->device_bytes, left = whole - (double)crowding;
+    player->allocator.device_bytes = (uint64_t)left;
+    if (settings->memory_fraction < 1)
+        settings->memory_fraction = MAX(0, 1 - (1 - settings->memory_fraction) * whole / left);
 }
 
 static void attempt(struct player *player, const struct request *request)
@@ -50,6 +58,12 @@ static void attempt_outside(struct player *player, uint64_t size)
     player->outcome.room_after = size <= room ? room - size + allocator_releasable(allocator) : 0;
 }
 
+static bool is_within_device(const struct allocator *allocator)
+{
+    return less_or_zero(allocator->reserved, allocator->asleep) + allocator->outside <=
+           allocator->device_bytes;
+}
+
 /* Returns whether the program could go on. */
 static bool obey(struct player *player, const struct request *request)
 {
@@ -57,7 +71,11 @@ static bool obey(struct player *player, const struct request *request)
     switch (request->kind) {
     case REQUEST_OUTSIDE:
         allocator->outside = request->size;
-        return !request->name || allocator->reserved + request->size <= allocator->device_bytes;
+        return !request->name || is_within_device(allocator);
+    case REQUEST_ASLEEP:
+        allocator->asleep = request->size;
+        set_settings(player, player->recorded);
+        return !request->name || is_within_device(allocator);
     case REQUEST_EMPTY_CACHE:
         allocator_empty_cache(allocator);
         return true;
@@ -195,6 +213,7 @@ static uint64_t hash_state(const struct player *player)
         if (player->blocks.items[name])
             hash += hash_in(hash_in(name, 1), blocks[player->blocks.items[name]].address);
     const uint64_t rest[] = {allocator->outside,
+                             allocator->asleep,
                              allocator->next_segment,
                              allocator->pools.count,
                              allocator->address_space_used,

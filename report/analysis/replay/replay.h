@@ -7,10 +7,13 @@ struct replay_plan {
     /* Take segments' addresses and releases from the recording, on a device that refuses nothing,
      * and stop at the first block or segment that the model gets wrong. */
     bool checks;
-    /* In place of the recorded ones, unless NULL. With no memory fraction of their own they keep
-     * the recorded one, since scripts set that themselves. */
+    /* In place of the recorded ones, unless NULL. With no memory fraction, or the run's last, they
+     * follow the recorded ones, since scripts set that themselves. */
     const struct settings *settings;
     uint64_t device_bytes;
+    /* While nothing sleeps, something takes so much more of the device, and of what a memory
+     * fraction allows. */
+    int64_t crowding;
     enum tie_rule ties;
     bool plays_repeats; /* do not skip steps that repeat; the result is the same */
 };

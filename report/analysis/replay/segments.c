@@ -19,7 +19,7 @@ static uint64_t page_size(const struct allocator *allocator, uint16_t pool)
 
 uint64_t allocator_device_room(const struct allocator *allocator)
 {
-    uint64_t used = allocator->reserved + allocator->outside;
+    uint64_t used = less_or_zero(allocator->reserved, allocator->asleep) + allocator->outside;
     return used < allocator->device_bytes ? allocator->device_bytes - used : 0;
 }
 

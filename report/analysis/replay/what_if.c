@@ -14,9 +14,8 @@
 #define NEAR_TIE_SHARE 100
 #define MOST_THREADS 8
 
-#define VERSION(major, minor) ((major)*1000UL + (minor))
-#define FRACTION_IS_A_SETTING VERSION(2, 10)
-#define TIES_GO_BY_AGE VERSION(2, 13)
+#define FRACTION_IS_A_SETTING TORCH_VERSION(2, 10)
+#define TIES_GO_BY_AGE TORCH_VERSION(2, 13)
 
 /* Each replaces the recorded settings, in the order of preference. */
 static const struct {
@@ -37,14 +36,6 @@ struct jobs {
     ARRAY(struct prediction *) predictions;
     atomic_size_t next;
 };
-
-/* 0 where unknown. */
-static unsigned long torch_version(const struct device_report *device)
-{
-    char *end = NULL;
-    unsigned long major = strtoul(device->source->run.torch_version, &end, 10);
-    return *end == '.' ? VERSION(major, strtoul(end + 1, NULL, 10)) : 0;
-}
 
 static struct replay_outcome check_model(const struct requests *requests, enum tie_rule ties)
 {
@@ -124,6 +115,8 @@ static struct prediction *add_prediction(struct what_if *what_if, const struct r
         (struct prediction){.setting = xstrdup(text), .settings = settings, .asked = asked};
     if (settings.async_backend)
         prediction->caveat = "cudaMallocAsync is not modelled, so this is the native backend's";
+    else if (settings.expandable && requests->has_own_pages)
+        prediction->caveat = "a pool that maps its own pages cannot use expandable segments";
     else if (settings.collection_threshold > 0 && settings.memory_fraction >= 1)
         prediction->caveat = "the threshold acts only with per_process_memory_fraction";
     else if (settings.memory_fraction < 1 && requests->device_bytes == UNLIMITED_MEMORY)
@@ -219,7 +212,8 @@ static const struct prediction *choose(const struct what_if *what_if,
 {
     const struct prediction *best = NULL;
     ARRAY_FOREACH (prediction, &what_if->predictions)
-        if (prediction->usual && gains(prediction, what_if, requests, died) &&
+        if (prediction->usual && !(prediction->settings.expandable && requests->has_own_pages) &&
+            gains(prediction, what_if, requests, died) &&
             (!best || beats(&prediction->outcome, &best->outcome, died)))
             best = prediction;
     return best;
@@ -234,7 +228,7 @@ static void recommend(struct what_if *what_if, const struct device_report *devic
     if (!what_if->best)
         return;
     struct settings settings = what_if->best->settings;
-    if (torch_version(device) < FRACTION_IS_A_SETTING)
+    if (run_torch_version(&device->source->run) < FRACTION_IS_A_SETTING)
         settings.memory_fraction = 1;
     AUTO_FREE char *text = settings_text(&settings);
     what_if->paste =
@@ -265,7 +259,8 @@ void what_if_init(struct what_if *what_if, const struct device_report *device,
 {
     *what_if = (struct what_if){.why_not = requests->why_not,
                                 .allocations = requests->allocations,
-                                .outside = requests->most_outside};
+                                .outside = requests->most_outside,
+                                .has_own_pages = requests->has_own_pages};
     what_if->recorded.settings = *requests_settings(requests);
     what_if->recorded.setting = settings_text(&what_if->recorded.settings);
     if (!what_if->why_not && requests->starts_late && !requests->allocations &&
@@ -276,7 +271,7 @@ void what_if_init(struct what_if *what_if, const struct device_report *device,
     add_predictions(what_if, device, requests);
     struct jobs jobs = {.what_if = what_if,
                         .requests = requests,
-                        .ties = choose_ties(requests, torch_version(device)),
+                        .ties = choose_ties(requests, run_torch_version(&device->source->run)),
                         .died = died,
                         .find_smallest = device->request->what_if_count > 0};
     replay_all(&jobs);
@@ -290,7 +285,7 @@ void what_if_init(struct what_if *what_if, const struct device_report *device,
     what_if->why_estimated = why_estimated(what_if, requests, died);
     recommend(what_if, device, requests, died);
     what_if->none_helps = died && !what_if->best && !prediction_passes(&what_if->recorded);
-    if (died || device->request->target.bytes) {
+    if (died || device->request->target.bytes || device->model.evidence & SEEN_SERVER) {
         what_if->ties = jobs.ties;
         what_if->requests = memcpy(xcalloc(1, sizeof *requests), requests, sizeof *requests);
         memset(requests, 0, sizeof *requests);

@@ -21,6 +21,7 @@ struct what_if {
     struct replay_outcome check; /* of the model against the recording */
     uint64_t allocations;        /* that there were to check */
     uint64_t outside;            /* the most that lay outside the allocator; 0 where unknown */
+    bool has_own_pages;          /* some pool does, which rules out expandable segments */
     struct prediction recorded;
     ARRAY(struct prediction) predictions; /* those asked for come first */
 
@@ -30,7 +31,7 @@ struct what_if {
     char *paste;                   /* the line that sets it */
     const char *warning;           /* a sentence to go with it, or NULL */
 
-    struct requests *requests; /* kept for a plan, where there will be one; else NULL */
+    struct requests *requests; /* kept for a plan or a server's budget; else NULL */
     enum tie_rule ties;
 };
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/analysis/cache/cache.h"
+#include "report/analysis/runs/sharing.h"
 
 const char *ending_name(enum ending ending)
 {
@@ -34,12 +35,31 @@ static enum ending ending_of(const struct device_report *device)
     return run->complete && !run->cut ? ENDED_WELL : ENDED_CUT;
 }
 
+static struct member_failure last_failure_of(const struct device_report *device)
+{
+    const struct cache_report *cache = device->cache;
+    uint64_t start = device->source->run.start_unix_ns;
+    if (!cache || !cache->failures.count || !start)
+        return (struct member_failure){0};
+    const struct failure *failure = &cache->failures.items[cache->failures.count - 1];
+    return (struct member_failure){
+        .unix_ns = start + failure->account.mark.time_ns,
+        .lacked =
+            failure->device
+                ? less_or_zero(failure->is_waking ? failure->asleep : failure->bytes, failure->free)
+                : 0,
+        .others = failure->others,
+        .was_waking = failure->is_waking,
+    };
+}
+
 static struct member member_of(struct fleet *fleet, const struct device_report *device)
 {
     const struct run_info *run = &device->source->run;
     const struct totals *totals = &device->model.totals;
     struct member member = {
         .path = keep(fleet, run->path),
+        .command = keep(fleet, run->command),
         .host = keep(fleet, run->host),
         .uuid = keep(fleet, device->info->uuid),
         .process = (uint32_t)fleet->processes,
@@ -55,6 +75,8 @@ static struct member member_of(struct fleet *fleet, const struct device_report *
         .reserved = totals->reserved.bytes,
         .start_unix_ns = run->start_unix_ns ? run->start_unix_ns + totals->start_ns : 0,
         .end_unix_ns = run->start_unix_ns ? run->start_unix_ns + totals->end_ns : 0,
+        .gone_unix_ns = run->exit_unix_ns ?: UINT64_MAX,
+        .failure = last_failure_of(device),
     };
     if (member.ending == ENDED_OUT_OF_MEMORY) {
         const struct level_mark *failure = &device->cache->fatal->account.mark;
@@ -157,6 +179,7 @@ const struct device_report *fleet_worst_device(const struct fleet *fleet)
 
 void fleet_deinit(struct fleet *fleet)
 {
+    sharing_destroy(fleet->sharing);
     report_destroy(fleet->worst_report);
     ARRAY_FOREACH (gpu, &fleet->shared_gpus)
         ARRAY_FREE(&gpu->members);

@@ -13,9 +13,17 @@ enum ending {
     ENDED_OUT_OF_MEMORY,
 };
 
+/* A process's last failure. All zeros where it had none. */
+struct member_failure {
+    uint64_t unix_ns;
+    uint64_t lacked; /* more free bytes would have let it pass; 0 where unknown */
+    uint64_t others; /* what other processes held then */
+    bool was_waking;
+};
+
 /* One process on one GPU. Texts belong to the fleet. */
 struct member {
-    const char *path, *host, *uuid;
+    const char *path, *command, *host, *uuid;
     uint32_t process; /* numbered in the order of fleet_add() */
     int rank, pid, device, exit_status;
     enum ending ending; /* only on the GPU that ran out is it ENDED_OUT_OF_MEMORY */
@@ -24,7 +32,16 @@ struct member {
     uint64_t total, allocated, reserved;
     uint64_t at_peak[BUCKET_COUNT];
     uint64_t start_unix_ns, end_unix_ns; /* of its work; 0 where unknown */
+    uint64_t gone_unix_ns;               /* when it exited, or UINT64_MAX where that is not known */
+    struct member_failure failure;
 };
+
+/* One that ended a run, then the earlier. */
+static inline bool is_graver_failure(const struct member *member, const struct member *than)
+{
+    return (COMPARE(member->ending == ENDED_OUT_OF_MEMORY, than->ending == ENDED_OUT_OF_MEMORY)
+                ?: COMPARE(than->failure.unix_ns, member->failure.unix_ns)) > 0;
+}
 
 /* A finding of one kind at one line, with the texts of its largest case. */
 struct common_finding {
@@ -47,6 +64,7 @@ struct imbalance {
     const struct member *most, *least;
     uint64_t median;
     bool is_slight;     /* the fullest passes the emptiest by a twentieth at most */
+    bool is_on_one_gpu; /* those two share it, and so need not be alike */
     enum bucket bucket; /* accounts for most of the difference */
     uint64_t bucket_bytes;
 };
@@ -77,6 +95,7 @@ struct fleet {
     bool first_failure_is_likely;       /* and not certain */
     struct imbalance imbalance;
     ARRAY(struct shared_gpu) shared_gpus;
+    struct sharing *sharing; /* of one of them, or NULL */
     rank_ranges missing_ranks, repeated_ranks;
 
     ARRAY(int) ranks;

@@ -1,7 +1,7 @@
 /* What only shows when a job's members are put side by side. */
 #include <string.h>
 
-#include "report/analysis/runs/fleet.h"
+#include "report/analysis/runs/sharing.h"
 
 /* A rank of -1 turns into the largest number, and so comes last. */
 COMPARATOR(by_rank, const struct member *,
@@ -43,16 +43,25 @@ static void check_ranks(struct fleet *fleet)
         add_ranks(&fleet->missing_ranks, previous + 1, fleet->world_size - 1);
 }
 
-/* A process holds its memory until it exits, which may be long after its last allocation. Two
- * ranks of one job ran together whatever their times say; a rank and its restart did not. */
+/* A process holds its memory until it exits, which may be long after its last allocation. One that
+ * was killed has no time of exit, but may show in what another saw when it ran out. */
+static bool lasted_until_start(const struct member *member, const struct member *other)
+{
+    if (member->gone_unix_ns != UINT64_MAX)
+        return other->start_unix_ns <= member->gone_unix_ns;
+    return other->start_unix_ns <= member->end_unix_ns || member->ending == ENDED_NOT_YET ||
+           other->failure.others > member->reserved / 2;
+}
+
+/* Two ranks of one job ran together whatever their times say; a rank and its restart did not. */
 static bool ran_together(const struct member *a, const struct member *b)
 {
     if (a->process == b->process)
         return false;
     if (a->rank >= 0 && b->rank >= 0 && a->rank != b->rank)
         return true;
-    return a->start_unix_ns && a->start_unix_ns <= b->end_unix_ns &&
-           b->start_unix_ns <= a->end_unix_ns;
+    return a->start_unix_ns && b->start_unix_ns && lasted_until_start(a, b) &&
+           lasted_until_start(b, a);
 }
 
 /* A process's members lie next to each other. */
@@ -113,6 +122,10 @@ static void find_imbalance(struct fleet *fleet)
         imbalance->most = workers.items[workers.count - 1];
         imbalance->is_slight = imbalance->most->allocated - imbalance->least->allocated <=
                                imbalance->least->allocated / 20;
+        imbalance->is_on_one_gpu = imbalance->most->uuid[0] &&
+                                   imbalance->most->uuid == imbalance->least->uuid &&
+                                   imbalance->most->host == imbalance->least->host &&
+                                   MIN(imbalance->most->rank, imbalance->least->rank) < 0;
         imbalance->median = workers.items[(workers.count - 1) / 2]->allocated;
         for (int bucket = 0; bucket < BUCKET_COUNT; bucket++) {
             uint64_t most = imbalance->most->at_peak[bucket];
@@ -166,4 +179,5 @@ void fleet_finish(struct fleet *fleet)
     ARRAY_SORT(&fleet->by_rank, by_rank);
     find_imbalance(fleet);
     find_first_failure(fleet);
+    fleet->sharing = sharing_create(fleet);
 }

@@ -9,7 +9,7 @@ void sample_init(struct sample *sample, const struct device_report *device)
     const struct model *model = &device->model;
     uint32_t step = model->peak_step;
     bool windowed = device->request->window.by_step || device->request->window.by_time;
-    if (step < FIRST_STEADY_STEP && !windowed)
+    if (step < FIRST_STEADY_STEP && !windowed && !(step && model_only_generates(model)))
         step = MIN(model->steps, FIRST_STEADY_STEP);
     bool stopped = model->totals.failures || !device->source->run.complete;
     if (stopped && step == model->steps && step > 1 && !windowed)

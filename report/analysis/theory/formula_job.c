@@ -1,17 +1,8 @@
 #include "report/analysis/theory/formula_job.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "report/analysis/formula/refined.h"
-
-static bool fills_kv_cache(const struct catalog *catalog)
-{
-    ARRAY_FOREACH (frame, &catalog->frames)
-        if (strstr(frame->file, "cache_utils.py"))
-            return true;
-    return false;
-}
 
 /* The rank is the adapters' narrow side, and their number tells which layers have them. */
 static void recognise_lora(struct job *job, const struct traits *traits,
@@ -45,7 +36,7 @@ struct job formula_job(const struct job *request, const struct device_report *de
     struct job job = *request, seen = traits->job;
     uint64_t evidence = device->model.evidence;
     if (job.has_model && evidence & SEEN_TRANSFORMERS)
-        job.model.use_cache = fills_kv_cache(device->catalog);
+        job.model.use_cache = evidence & SEEN_KV_CACHE;
     if (job.has_model && evidence & SEEN_PEFT &&
         traits->trained_parameters < traits->parameters / 2)
         recognise_lora(&seen, traits, &job.model);
@@ -60,6 +51,10 @@ struct job formula_job(const struct job *request, const struct device_report *de
         seen.batch = 0;
     if (job.formula == FORMULA_TEXTBOOK)
         seen.lora_rank = seen.lora_targets = seen.weight_bits = 0;
+    /* A step of generate() is one pass, which makes logits for its last token alone. */
+    if (job.has_model && job.model.layout == LAYOUT_DECODER && job.formula != FORMULA_TEXTBOOK &&
+        seen.inference && seen.sequence && evidence & SEEN_GENERATION)
+        seen.new_tokens = 1;
     seen.offload_optimizer = traits->is_paged;
     job_inherit(&job, &seen);
     return job;

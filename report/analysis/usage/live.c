@@ -8,6 +8,7 @@ struct level_mark live_totals_mark(const struct live_totals *totals, const struc
         .time_ns = event->time_ns,
         .allocated = totals->ledger.allocated,
         .reserved = totals->ledger.reserved,
+        .asleep = totals->ledger.asleep,
         .step = event->step,
         .phase = event->phase,
     };

@@ -12,6 +12,7 @@ struct level_mark {
     uint64_t event, time_ns;
     uint64_t allocated, reserved;
     uint64_t buckets[BUCKET_COUNT];
+    uint64_t asleep; /* of `reserved` */
     uint32_t step;
     enum phase phase;
 };

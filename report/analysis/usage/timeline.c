@@ -16,6 +16,7 @@ void timeline_merge_rows(struct timeline_row *row, const struct timeline_row *la
     struct timeline_row merged = later->mark.allocated > row->mark.allocated ? *later : *row;
     merged.first_event = row->first_event;
     merged.mark.reserved = MAX(row->mark.reserved, later->mark.reserved);
+    merged.mark.asleep = MAX(row->mark.asleep, later->mark.asleep);
     *row = merged;
 }
 
@@ -85,7 +86,8 @@ static inline void add_state(struct timeline *timeline, const struct states *sta
         return;
     const struct ledger *now = &states->live.ledger;
     struct timeline_row *last = opens_row ? NULL : &timeline->rows.items[timeline->rows.count - 1];
-    if (last && now->allocated <= last->mark.allocated && now->reserved <= last->mark.reserved)
+    if (last && now->allocated <= last->mark.allocated && now->reserved <= last->mark.reserved &&
+        now->asleep <= last->mark.asleep)
         return;
     struct timeline_row row = {live_totals_mark(&states->live, event, index), .first_event = index};
     memcpy(row.due, states->due.buckets, sizeof row.due);
@@ -185,7 +187,8 @@ static bool start(void *state, struct device_report *device)
 {
     struct even_walk *walk = state;
     const struct window *window = &device->request->window;
-    uint32_t step = MAX(device->model.peak_step, FIRST_STEADY_STEP);
+    uint32_t step =
+        MAX(device->model.peak_step, model_only_generates(&device->model) ? 1 : FIRST_STEADY_STEP);
     walk->timelines.step_number =
         MIN(window->by_step ? MIN(step, window->last_step) : step, device->model.steps);
     walk->states.totals = &device->model.totals;

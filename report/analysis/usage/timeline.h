@@ -16,7 +16,7 @@ struct held {
 };
 
 /* Stands for the events from `first_event` to the next row's. Its mark is the first moment among
- * them at which most was allocated, but `reserved` is the most that was reserved at any. */
+ * them at which most was allocated, but `reserved` and `asleep` are the most at any. */
 struct timeline_row {
     struct level_mark mark;
     uint64_t first_event;

@@ -79,6 +79,8 @@ static void read_object(struct inventory_reader *reader, struct cursor *fields)
     } else if (reader->kind == TRACE_OBJECT_TRAINER && !inventory->trainer) {
         inventory->trainer_class = object.class_name;
         settings = &inventory->trainer;
+    } else if (reader->kind == TRACE_OBJECT_SERVER && !inventory->server) {
+        settings = &inventory->server;
     }
     reader->scopes[0] = settings ? *settings = json_object() : NULL;
     reader->depth = 0;

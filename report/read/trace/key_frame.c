@@ -12,7 +12,8 @@ static struct counters read_counters(const struct reading *reading, struct curso
     counters.reserved_excess = trace_unzigzag(field_below(fields, 4 * TRACE_MAX_BLOCK));
     counters.allocations = field_below(fields, TRACE_MAX_BLOCK);
     for (int layer = 0; layer < TRACE_LAYER_COUNT; layer++) {
-        uint64_t count = field_below(fields, TRACE_MAX_BLOCK);
+        bool is_absent = layer > TRACE_LAYER_HOST && !cursor_left(fields);
+        uint64_t count = is_absent ? 0 : field_below(fields, TRACE_MAX_BLOCK);
         if (reading->roles[layer] == ROLE_BLOCK || reading->roles[layer] == ROLE_SEGMENT_AND_BLOCK)
             counters.blocks += count;
     }

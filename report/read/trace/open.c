@@ -89,6 +89,7 @@ static void describe_run(struct source *source)
     run->rank = header->rank >= 0 ? header->rank : -1;
     run->world_size = header->world_size > 0 ? header->world_size : -1;
     run->start_unix_ns = header->start_unix_ns;
+    run->exit_unix_ns = trace_exit_unix_ns(header);
     run->gave_up = header->state == TRACE_ABANDONED;
     run->complete = header->state == TRACE_EXITED && !run->cut;
     run->has_exit_status = header->state != TRACE_RUNNING && header->exit_status >= 0;

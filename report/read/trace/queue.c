@@ -19,7 +19,7 @@ static struct event place_event(const struct reading *reading, enum event_kind k
     struct event event;
     fill_event(&event, reading, kind, site, flags & (EVENT_IN_BACKWARD | EVENT_RESTORED));
     event.address = place->address;
-    event.shape = 0;
+    event.shape = site->role == ROLE_OUTSIDE ? site->shape : 0;
     return event;
 }
 
@@ -74,6 +74,8 @@ void queue_alloc(struct reading *reading, struct read_place *place, const struct
         alloc_block(reading, place, site, flags, ARRAY_PUSH(&reading->queue));
     if (site->role == ROLE_OUTSIDE)
         *ARRAY_PUSH(&reading->queue) = place_event(reading, EVENT_CUDA_ALLOC, place, site, flags);
+    if (site->role == ROLE_ASLEEP)
+        *ARRAY_PUSH(&reading->queue) = place_event(reading, EVENT_SLEEP, place, site, flags);
 }
 
 void queue_free(struct reading *reading, struct read_place *place, const struct read_site *site,
@@ -87,6 +89,8 @@ void queue_free(struct reading *reading, struct read_place *place, const struct 
         queue_segment(reading, EVENT_SEGMENT_REMOVE, place, site, flags);
     if (site->role == ROLE_OUTSIDE)
         *ARRAY_PUSH(&reading->queue) = place_event(reading, EVENT_CUDA_FREE, place, site, flags);
+    if (site->role == ROLE_ASLEEP)
+        *ARRAY_PUSH(&reading->queue) = place_event(reading, EVENT_WAKE, place, site, flags);
     reading->free_stack = 0;
 }
 

@@ -15,6 +15,7 @@ static void assign_roles(struct reading *reading)
     const struct framework *shown = reading->framework, *uncached = reading->trace->uncached;
     bool shows_all = !shown->name && !uncached;
     roles[TRACE_LAYER_CUDA] = shows_all ? ROLE_SEGMENT_AND_BLOCK : ROLE_OUTSIDE;
+    roles[TRACE_LAYER_ASLEEP] = ROLE_ASLEEP;
     FOR_EACH_FRAMEWORK (framework) {
         roles[framework->tensors] = framework == shown ? ROLE_BLOCK : ROLE_HIDDEN;
         if (framework == shown)

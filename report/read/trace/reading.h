@@ -14,6 +14,7 @@ enum role {
     ROLE_SEGMENT,
     ROLE_SEGMENT_AND_BLOCK,
     ROLE_OUTSIDE,
+    ROLE_ASLEEP,
 };
 
 struct read_site {

@@ -1,5 +1,12 @@
 /* The typed records of a device's stream, but for key frames. */
+#include "report/base/size.h"
 #include "report/read/trace/reading.h"
+
+/* Far more than the tensor asked for and pages round up to is a pluggable allocator's pool. */
+static bool is_pool(uint64_t bytes, uint64_t requested)
+{
+    return requested && bytes > 2 * requested + 32 * MIB;
+}
 
 void read_site(struct reading *reading, struct tables *tables, struct cursor *fields)
 {
@@ -26,6 +33,9 @@ void read_site(struct reading *reading, struct tables *tables, struct cursor *fi
     /* A page of an expandable segment has the shape of the larger tensor that it was mapped for. */
     if (reading->source->catalog.shapes.items[site.shape].requested > site.bytes)
         site.shape = 0;
+    if (site.role == ROLE_SEGMENT_AND_BLOCK &&
+        is_pool(site.bytes, reading->source->catalog.shapes.items[site.shape].requested))
+        site.role = ROLE_OUTSIDE;
     *ARRAY_PUSH(&tables->sites) = site;
 }
 
@@ -81,7 +91,7 @@ static void read_failed(struct reading *reading, struct cursor *fields)
     };
     uint64_t number = field_below(fields, reading->tables.sites.count);
     const struct read_site *site = fields->failed ? NULL : &reading->tables.sites.items[number];
-    if (!site || site->role == ROLE_HIDDEN)
+    if (!site || site->role == ROLE_HIDDEN || site->role == ROLE_ASLEEP)
         return;
     /* A context that could not be made is a refusal of no bytes, and no allocator's. */
     enum event_kind kind = site->bytes ? kinds[site->role] : EVENT_CUDA_REFUSED;

@@ -103,7 +103,7 @@ static void begin_timeline(struct export_stream *stream)
     fputs("event,time_ns,step,phase,allocated,reserved", stream->out);
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
         fprintf(stream->out, ",%s", bucket_name(bucket));
-    fputs(PROCESS_COLUMNS ",theory\n", stream->out);
+    fputs(PROCESS_COLUMNS ",theory,asleep\n", stream->out);
 }
 
 static void put_timeline(struct export_stream *stream, const struct device_report *device)
@@ -118,6 +118,7 @@ static void put_timeline(struct export_stream *stream, const struct device_repor
             put_count(stream->out, true, row->buckets[bucket]);
         put_process(stream->out, device);
         put_count(stream->out, line->source, line_total(line, each->due));
+        put_count(stream->out, true, row->asleep);
         fputc('\n', stream->out);
     }
 }

@@ -73,6 +73,8 @@ static void put_counters(const struct process *process, const struct timeline *t
             put_counter(process, at_us, "allocated", mark->allocated);
         if (!last || mark->reserved != last->reserved)
             put_counter(process, at_us, "reserved", mark->reserved);
+        if (mark->asleep != (last ? last->asleep : 0))
+            put_counter(process, at_us, "asleep", mark->asleep);
         for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
             if (!last || mark->buckets[bucket] != last->buckets[bucket])
                 put_counter(process, at_us, bucket_name(bucket), mark->buckets[bucket]);

@@ -87,6 +87,7 @@ static json_t *json_failure(const struct device_report *device, const struct fai
     SET("need_basis", json_optional(need ? need->basis : NULL));
     SET("need_once_cured",
         json_known(device->need_once_cured, failure->fatal && device->need_once_cured));
+    SET("asleep", json_count(failure->asleep));
     SET("room", json_known(failure->room, failure->device));
     json_add_location(object, &failure->location);
     return object;

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "report/view/json/sharing.h"
+
 #define DUMP_FLAGS (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY)
 
 /* An entry's text in the spool. It ends with a zero byte. */
@@ -83,9 +85,12 @@ static json_t *json_shared_gpus(const struct fleet *fleet)
     json_t *array = json_array();
     ARRAY_FOREACH (gpu, &fleet->shared_gpus) {
         json_t *processes = JSON_LIST(member, &gpu->members, json_who(*member));
-        json_array_append_new(
-            array, json_pack("{so so so}", "uuid", json_text(gpu->members.items[0]->uuid),
-                             "peak_reserved", json_count(gpu->reserved), "processes", processes));
+        json_t *object =
+            json_pack("{so so so}", "uuid", json_text(gpu->members.items[0]->uuid), "peak_reserved",
+                      json_count(gpu->reserved), "processes", processes);
+        if (fleet->sharing && fleet->sharing->gpu == gpu)
+            json_add_sharing(object, fleet->sharing);
+        json_array_append_new(array, object);
     }
     return array;
 }

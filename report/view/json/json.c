@@ -4,7 +4,7 @@
 
 static json_section *const sections[] = {json_usage,         json_modules, json_holders,
                                          json_cells,         json_theory,  json_cache,
-                                         json_device_memory, json_advice};
+                                         json_device_memory, json_serving, json_advice};
 
 json_t *json_text(const char *text)
 {

@@ -22,7 +22,7 @@ void json_print(FILE *out, json_t *root);
 typedef void json_section(json_t *object, const struct device_report *device);
 
 json_section json_usage, json_modules, json_holders, json_cells, json_theory, json_cache,
-    json_device_memory, json_advice;
+    json_device_memory, json_serving, json_advice;
 
 /* Pieces for sections to share. Use json_text() for all of the user's text: it need not be UTF-8.
  */

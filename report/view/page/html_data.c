@@ -71,6 +71,7 @@ static json_t *json_timeline(struct tables *tables, const struct timeline *timel
         json_array_append_new(entry, json_numbers(mark->buckets, BUCKET_COUNT));
         json_array_append_new(entry, held);
         json_array_append_new(entry, json_known(line_total(line, row->due), line->source));
+        json_array_append_new(entry, json_count(mark->asleep));
     }
     json_t *sources = json_array();
     ARRAY_FOREACH (source, &timeline->sources)

@@ -29,6 +29,7 @@
     .incbin "report/view/page/assets/timeline.js"
     .incbin "report/view/page/assets/flame.js"
     .incbin "report/view/page/assets/segments.js"
+    .incbin "report/view/page/assets/sharing.js"
     .incbin "report/view/page/assets/main.js"
     .byte 0
 

@@ -1,8 +1,11 @@
 #include "report/analysis/device/device_memory.h"
+#include "report/analysis/device/pinned.h"
 #include "report/base/size.h"
 #include "report/view/text/text.h"
 #include "report/view/wording.h"
 
+/* A line with less than this share of the pinned memory is left out. */
+#define PINNED_SHARE 20
 #define LABEL_COLUMNS 26
 #define AMOUNT_COLUMNS 9
 #define NOTE_COLUMN (2 + LABEL_COLUMNS + AMOUNT_COLUMNS + 2)
@@ -28,10 +31,14 @@ static void row(struct screen *screen, struct unit unit, const char *label, uint
     end_row(screen, note);
 }
 
-static void owner_row(struct screen *screen, struct unit unit, const struct owner *owner)
+static void owner_row(struct screen *screen, struct unit unit, const struct device_memory *memory,
+                      const struct owner *owner)
 {
-    AUTO_FREE char *label =
-        xasprintf("%s%s", owner->taker.name, owner->is_allocator ? ", reserved" : "");
+    AUTO_FREE char *label = xasprintf("%s%s", owner->taker.name,
+                                      owner->is_pool         ? ", a pool"
+                                      : !owner->is_allocator ? ""
+                                      : memory->most_asleep  ? ", resident"
+                                                             : ", reserved");
     AUTO_FREE char *highest =
         owner->peak > owner->bytes ? xasprintf("at most %s  ", SIZE(owner->peak)) : xstrdup("");
     AUTO_FREE char *note =
@@ -85,6 +92,16 @@ static void apart_line(struct screen *screen, const struct kind_usage *usage, co
                 what, LINE(&usage->location.at));
 }
 
+static void pinned_lines(struct screen *screen, const struct pinned_memory *pinned)
+{
+    if (!pinned || pinned->bytes < pinned->requested + MIB)
+        return;
+    ARRAY_FOREACH (line, &pinned->lines)
+        if (line->bytes >= pinned->bytes / PINNED_SHARE)
+            screen_line(screen, STYLE_DIM, "    %s for %s asked, at %s", SIZE(line->bytes),
+                        SIZE(line->requested), LINE(&line->location.at));
+}
+
 void text_device_memory(struct screen *screen, const struct device_report *device)
 {
     const struct device_memory *memory = device->memory;
@@ -97,12 +114,17 @@ void text_device_memory(struct screen *screen, const struct device_report *devic
     screen_pad(screen, 2 + LABEL_COLUMNS + 2);
     screen_line(screen, STYLE_PLAIN, "%*s", AMOUNT_COLUMNS - 2, unit.name);
     ARRAY_FOREACH (owner, &memory->owners)
-        owner_row(screen, unit, owner);
+        owner_row(screen, unit, memory, owner);
     if (parts->context)
         row(screen, unit, "context", parts->context, parts->process_is_known ? "" : "estimated");
     if (parts->has_reading)
         reading_rows(screen, unit, device);
+    apart_line(
+        screen,
+        &(struct kind_usage){.peak = memory->most_asleep, .location = memory->sleep_location},
+        "reserved memory that is asleep, with no pages on the GPU");
     apart_line(screen, &memory->kinds[MEMORY_PINNED_HOST], "pinned host memory");
+    pinned_lines(screen, device->pinned);
     apart_line(screen, &memory->kinds[MEMORY_MANAGED], "managed memory, on the GPU or off it");
     if (memory->kinds[MEMORY_ARRAY].peak || memory->kinds[MEMORY_GRAPH].peak)
         screen_line(screen, STYLE_DIM,

@@ -69,6 +69,7 @@ void text_fleet(struct screen *screen, const struct fleet *fleet)
     bool table_leads = fleet->members.count <= MOST_LEADING_ROWS;
     if (table_leads)
         text_members(screen, fleet);
+    text_sharing(screen, fleet);
     if (fleet->findings.count) {
         screen_heading(screen, "FINDINGS on all GPUs, by the most bytes at stake on one");
         screen_newline(screen);

@@ -34,7 +34,11 @@ static void text_request(struct screen *screen, const struct device_report *devi
         reason = xasprintf("%s was cached, but its largest usable piece was %s",
                            SIZE(account->cached), SIZE(account->largest_free));
     screen_pad(screen, 2);
-    if (failure->in_library)
+    if (failure->is_waking)
+        screen_wrap(screen, STYLE_PLAIN, 2,
+                    "A pool could not wake: %s were still asleep, with %s free.",
+                    SIZE(failure->asleep), SIZE(failure->free));
+    else if (failure->in_library)
         screen_wrap(
             screen, STYLE_PLAIN, 2, "%s asked CUDA itself, outside the allocator, for %s; %s.",
             *failure->library ? failure->library : "A library", SIZE(failure->bytes), reason);

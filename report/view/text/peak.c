@@ -1,6 +1,7 @@
 /* The peaks, and the buckets beside their theory. */
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/device/device_memory.h"
+#include "report/analysis/serving/serving.h"
 #include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/breakdown.h"
 #include "report/base/size.h"
@@ -12,7 +13,12 @@
 static void text_steps(struct screen *screen, const struct device_report *device)
 {
     const struct usage *usage = device->usage;
-    if (usage->warm_up.allocated && usage->steady.allocated)
+    if (model_only_generates(&device->model)) {
+        if (device->serving &&
+            device->serving->stages[STAGE_PREFILL].peak == usage->peak.mark.allocated)
+            screen_line(screen, STYLE_PLAIN,
+                        "  That is prefill, which every request of that size pays.");
+    } else if (usage->warm_up.allocated && usage->steady.allocated)
         screen_line(screen, STYLE_PLAIN,
                     "  Warm-up (step 1) peaks at %s; steady state at %s, in %s.",
                     SIZE(usage->warm_up.allocated), SIZE(usage->steady.allocated),
@@ -46,6 +52,26 @@ static void text_summary(struct screen *screen, const struct device_report *devi
         screen_put(screen, STYLE_PLAIN, "; %s outside the allocator",
                    SIZE(device->memory->outside));
     screen_line(screen, STYLE_PLAIN, ".");
+}
+
+/* Where the allocator's counters are far from what the GPU holds. */
+static void text_residence(struct screen *screen, const struct device_report *device)
+{
+    const struct device_memory *memory = device->memory;
+    const struct owner *outsider = memory ? main_outsider(memory) : NULL;
+    if (outsider) {
+        screen_put(screen, STYLE_WARNING, "  MOSTLY OUTSIDE ");
+        screen_wrap(screen, STYLE_PLAIN, 2, "the allocator: of the process's %s, %s holds %s%s.",
+                    SIZE(parts_process(&memory->parts)), outsider->taker.name,
+                    SIZE(outsider->bytes),
+                    outsider->is_pool ? " as a pool, whose tensors do not show" : "");
+    }
+    if (memory && memory->most_asleep) {
+        screen_put(screen, STYLE_WARNING, "  ASLEEP ");
+        screen_wrap(screen, STYLE_PLAIN, 2,
+                    "These counters include up to %s with no pages on the GPU, %s at the peak.",
+                    SIZE(memory->most_asleep), SIZE(device->usage->peak.mark.asleep));
+    }
 }
 
 static void text_limits(struct screen *screen, const struct device_report *device)
@@ -96,6 +122,7 @@ void text_peak(struct screen *screen, const struct device_report *device)
     text_steps(screen, device);
     if (peak->allocated)
         text_summary(screen, device);
+    text_residence(screen, device);
     text_limits(screen, device);
 }
 

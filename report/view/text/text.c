@@ -1,25 +1,18 @@
 #include "report/view/text/text.h"
 
-#include <string.h>
+#include "report/view/wording.h"
 
 /* The answer first, then the evidence. */
 static text_section *const sections[] = {
-    text_oom,           text_target,       text_peak,    text_findings, text_holders, text_cells,
-    text_buckets,       text_timeline,     text_sites,   text_modules,  text_advice,  text_cache,
-    text_device_memory, text_size_classes, text_forward, text_theory,
+    text_oom,   text_target,        text_peak,         text_findings, text_holders, text_serving,
+    text_cells, text_buckets,       text_timeline,     text_sites,    text_modules, text_advice,
+    text_cache, text_device_memory, text_size_classes, text_forward,  text_theory,
 };
 
 static void text_caveat(struct screen *screen, const char *label, const char *sentence)
 {
     screen_put(screen, STYLE_WARNING, "%s ", label);
     screen_wrap(screen, STYLE_PLAIN, 2, "%s", sentence);
-}
-
-/* The interpreter's folder would push the script and its flags off the line. */
-static const char *without_folder(const char *command)
-{
-    const char *slash = command[0] == '/' ? memrchr(command, '/', strcspn(command, " ")) : NULL;
-    return slash ? slash + 1 : command;
 }
 
 void text_run(struct screen *screen, const struct report *report)
@@ -29,7 +22,7 @@ void text_run(struct screen *screen, const struct report *report)
     if (run->rank >= 0)
         screen_put(screen, STYLE_PLAIN, "rank %d, ", run->rank);
     screen_line(screen, STYLE_PLAIN, "%s",
-                run->command[0] ? without_folder(run->command) : run->path);
+                run->command[0] ? command_without_folder(run->command) : run->path);
     if (run->simulated_gpu[0]) {
         screen_put(screen, STYLE_WARNING, "SIMULATED ");
         screen_wrap(screen, STYLE_PLAIN, 2, "%s: the allocator was real, the GPU was not.",

@@ -9,6 +9,7 @@
 #define AXIS_WIDTH 9
 #define RESERVED_GLYPH '-'
 #define THEORY_GLYPH '*'
+#define ASLEEP_GLYPH 'z'
 
 static const char bucket_glyphs[BUCKET_COUNT] = {
     [BUCKET_PARAMETER] = 'P',  [BUCKET_GRADIENT] = 'G',    [BUCKET_OPTIMIZER] = 'O',
@@ -31,6 +32,7 @@ struct legend {
     const struct theory_line *theory;
     bool buckets[BUCKET_COUNT];
     bool phases[PHASE_COUNT];
+    bool has_asleep;
 };
 
 static void chart_init(struct chart *chart, const struct timeline *timeline, int width)
@@ -62,12 +64,18 @@ static void draw_row(struct screen *screen, const struct chart *chart, int row, 
     int start = screen->column;
     for (int column = 0; column < chart->width; column++) {
         const struct level_mark *mark = &chart->columns[column].mark;
-        enum bucket bucket = bucket_at(mark, (row + 0.5) * row_bytes);
+        double level = (row + 0.5) * row_bytes;
+        enum bucket bucket = bucket_at(mark, level);
         double reserved_row = (double)mark->reserved / row_bytes + 0.5;
         /* In the topmost cell that the theory would fill, so whatever is above it is too much. */
         double theory_row =
             (double)line_total(legend->theory, chart->columns[column].due) / row_bytes - 0.5;
-        if (legend->theory->source && theory_row > 0 && (int)theory_row == row) {
+        if (level < (double)mark->reserved &&
+            level >= (double)less_or_zero(mark->reserved, mark->asleep)) {
+            screen_pad(screen, start + column);
+            screen_put(screen, STYLE_DIM, "%c", ASLEEP_GLYPH);
+            legend->has_asleep = true;
+        } else if (legend->theory->source && theory_row > 0 && (int)theory_row == row) {
             screen_pad(screen, start + column);
             screen_put(screen, STYLE_BOLD, "%c", THEORY_GLYPH);
         } else if (bucket != BUCKET_COUNT) {
@@ -103,6 +111,8 @@ static void draw_legend(struct screen *screen, const struct legend *legend, bool
     draw_key(screen, STYLE_BOLD, RESERVED_GLYPH, "reserved");
     if (legend->theory->source)
         draw_key(screen, STYLE_BOLD, THEORY_GLYPH, "theory");
+    if (legend->has_asleep)
+        draw_key(screen, STYLE_DIM, ASLEEP_GLYPH, "asleep");
     for (int bucket = 0; bucket < BUCKET_COUNT; bucket++)
         if (legend->buckets[bucket])
             draw_key(screen, STYLE_BUCKET + bucket, bucket_glyphs[bucket], bucket_name(bucket));

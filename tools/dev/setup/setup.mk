@@ -25,6 +25,7 @@ demo: setup-demo
 # any compiler fails on it. The file starts out empty and old, or make would blame its absence.
 FOUND := $(BUILD)/obj/found.mk
 SETUP_GOALS := setup-demo setup-test setup-slow setup demo test test-slow test-all test-sanitize \
+	test-serving \
 	wheel matrix gpu-check bucket-table clean format pin
 ifneq ($(filter-out $(SETUP_GOALS),$(or $(MAKECMDGOALS),all)),)
 $(shell mkdir -p $(dir $(FOUND)) && [ ! -e $(FOUND) ] && touch -t 198001010000 $(FOUND))

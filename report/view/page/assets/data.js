@@ -21,7 +21,7 @@ function readPlaces({ texts, places }) {
 function readTimeline({ rows, sources, incidents, end }, places) {
   return {
     end,
-    rows: rows.map(([event, micros, step, phase, allocated, reserved, buckets, held, theory]) => ({
+    rows: rows.map(([event, micros, step, phase, allocated, reserved, buckets, held, ...lines]) => ({
       event,
       seconds: micros / 1e6,
       step,
@@ -30,7 +30,8 @@ function readTimeline({ rows, sources, incidents, end }, places) {
       reserved,
       buckets,
       held,
-      theory,
+      theory: lines[0],
+      asleep: lines[1],
     })),
     incidents: incidents.map(([event, isGap, amount]) => ({ event, isGap, amount })),
     sourcesOf: ({ held }) =>

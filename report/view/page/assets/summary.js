@@ -64,6 +64,11 @@ function peakTiles(device) {
       cached !== undefined && `${sizeText(cached)} of it cached`,
     ]),
     tile("total", `GPU ${device.index} ${device.name}`, size(device.total, "b"), share),
+    device.kv_cache &&
+      tile("kv-cache", "KV cache", size(device.kv_cache.bytes, "b"), [
+        device.kv_cache.tokens &&
+          `${plural(device.kv_cache.tokens, "token")}, ${sizeText(device.kv_cache.bytes_per_token)} each`,
+      ]),
     tile("steps", "Steps", element("b", null, countText(device.steps)), [
       plural(device.allocations, "allocation"),
       device.missing_allocations && `, ${countText(device.missing_allocations)} in a gap`,
@@ -151,6 +156,7 @@ function jobSection() {
     null,
     sentences,
     table([...titles, "Steps.number", "Ending.tight", "At its peak.wide"], rows, "tall"),
+    sharingChart(),
     hint("The rest of this page is about the process in bold."),
   );
 }

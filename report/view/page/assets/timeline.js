@@ -37,6 +37,7 @@ function rowTooltip({ row, reserved }) {
   return [
     element("b", null, whenText(row)),
     line("reserved", reserved),
+    row.asleep > 0 && line("asleep", row.asleep),
     line("allocated", row.allocated),
     row.theory !== null && line("theory", row.theory),
     stacked(row.buckets).reverse().map(([bucket, bytes]) => line(keyed(bucket), bytes)),
@@ -204,6 +205,7 @@ function timelineSection(device) {
     keyed("cached"),
     element("span", null, element("span.swatch.rule"), "reserved"),
     device.theory_source && element("span", null, element("span.swatch.rule.dotted"), "theory"),
+    rows.some((row) => row.asleep) && element("span", null, element("span.swatch.veil"), "asleep"),
     device.total && element("span", null, element("span.swatch.rule.dashed"), "GPU total"),
   ];
   const isThinned = rows.length < (device.timeline.end - rows[0].event) / 2;

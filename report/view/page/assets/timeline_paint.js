@@ -75,6 +75,18 @@ function paintBuckets(context, plot, pixels) {
   paintLine(context, reserved, "ink", 1.75);
 }
 
+/** Veils as much of what is reserved as has no pages, so the veil's lower edge is what is resident. */
+function paintAsleep(context, plot) {
+  context.save();
+  context.globalAlpha = 0.75;
+  context.fillStyle = fillStyleOf(context, "card");
+  for (const { start, end, pixel } of plot.runs.filter((run) => run.pixel.row.asleep)) {
+    const y = plot.y(pixel.reserved) + 1;
+    context.fillRect(start, y, end - start, plot.y(pixel.reserved - pixel.row.asleep) - y);
+  }
+  context.restore();
+}
+
 /** On a pale line, so that it shows against every bucket's colour. */
 function paintTheory(context, plot) {
   const points = plot.runs.flatMap(({ start, end, pixel }) =>
@@ -161,6 +173,7 @@ function paintTimeline(context, width, height, device, view) {
   context.translate(PLOT.left, PLOT.top);
   paintScale(context, plot, view.top);
   paintBuckets(context, plot, pixels);
+  paintAsleep(context, plot);
   if (device.theory_source) paintTheory(context, plot);
   paintSteps(context, plot, pixels, view);
   paintMarks(context, plot, device, view);

@@ -1,0 +1,184 @@
+#include "report/analysis/serving/serving.h"
+
+#include <string.h>
+
+#include "report/analysis/cache/cache.h"
+#include "report/analysis/theory/theory.h"
+#include "report/analysis/usage/due.h"
+#include "report/model/survey.h"
+
+/* The live part of a cache. A layer's keys or values are [batch, heads, tokens, width]; other
+ * tensors, such as a recurrent layer's state, do not grow with the tokens. */
+struct cache_level {
+    uint64_t bytes, token_bytes, bytes_per_token;
+};
+
+struct pass {
+    enum stage stage; /* STAGE_COUNT until its embedding has shown it */
+    uint64_t tokens, peak;
+    uint64_t due[BUCKET_COUNT];
+};
+
+struct serving_walk {
+    const struct device_report *device;
+    struct serving serving;
+    struct cache_level live, largest;
+    uint32_t latest_stack;
+    ARRAY(bool) is_cached; /* by slot */
+    struct ledger ledger;
+    struct due due;
+    struct pass pass, highest[STAGE_COUNT];
+    struct budget_walk budget;
+};
+
+const char *stage_name(enum stage stage)
+{
+    return stage == STAGE_PREFILL ? "prefill" : "decoding";
+}
+
+static bool start(void *state, struct device_report *device)
+{
+    struct serving_walk *walk = state;
+    walk->device = device;
+    walk->due.catalog = device->catalog;
+    walk->pass.stage = STAGE_COUNT;
+    budget_start(&walk->budget, device);
+    return device->model.evidence & (SEEN_KV_CACHE | SEEN_SERVER);
+}
+
+static void count_block(struct cache_level *level, const struct shape *shape,
+                        const struct event *event)
+{
+    uint64_t bytes = logical_size(shape, event->bytes);
+    uint64_t sign = event->kind == EVENT_ALLOC ? 1 : UINT64_MAX;
+    uint64_t tokens = shape->rank == 4 ? shape->dims[0] * shape->dims[2] : 0;
+    level->bytes += sign * bytes;
+    level->token_bytes += tokens ? sign * bytes : 0;
+    level->bytes_per_token += tokens ? sign * (bytes / tokens) : 0;
+}
+
+/* While a layer's cache is extended, the old and the new are both there. So the level counts only
+ * when other work goes on. */
+static void keep_largest(struct serving_walk *walk)
+{
+    if (walk->live.bytes <= walk->largest.bytes)
+        return;
+    walk->largest = walk->live;
+    walk->serving.cache.stack = walk->latest_stack;
+}
+
+static void see_cache(struct serving_walk *walk, const struct event *event, uint64_t evidence)
+{
+    bool *is_cached = ARRAY_AT(&walk->is_cached, event->slot);
+    const struct shape *shape = &walk->device->catalog->shapes.items[event->shape];
+    if (event->kind == EVENT_ALLOC) {
+        *is_cached = evidence & SEEN_KV_CACHE && may_be_floating(shape) &&
+                     (event->phase == PHASE_INFERENCE || event->verdict == VERDICT_KV_CACHE);
+        if (*is_cached)
+            walk->latest_stack = event->stack;
+        else
+            keep_largest(walk);
+    }
+    if (*is_cached)
+        count_block(&walk->live, shape, event);
+}
+
+static void end_pass(struct serving_walk *walk)
+{
+    const struct pass *pass = &walk->pass;
+    if (pass->stage != STAGE_COUNT) {
+        struct stage_usage *usage = &walk->serving.stages[pass->stage];
+        usage->passes++;
+        usage->most_tokens = MAX(usage->most_tokens, pass->tokens);
+        if (pass->peak > walk->highest[pass->stage].peak)
+            walk->highest[pass->stage] = *pass;
+    }
+    walk->pass = (struct pass){.stage = STAGE_COUNT};
+}
+
+/* A pass's first embedding is [batch, tokens, width]. */
+static void see_pass(struct serving_walk *walk, const struct event *event, uint64_t evidence)
+{
+    const struct shape *shape = &walk->device->catalog->shapes.items[event->shape];
+    struct pass *pass = &walk->pass;
+    if (event->starts != STARTS_NOTHING)
+        end_pass(walk);
+    if (event->phase != PHASE_INFERENCE)
+        return;
+    if (pass->stage == STAGE_COUNT && evidence & SEEN_EMBEDDING && shape->rank == 3) {
+        pass->stage = shape->dims[1] > 1 ? STAGE_PREFILL : STAGE_DECODING;
+        pass->tokens = shape->dims[0] * shape->dims[1];
+    }
+    if (walk->ledger.allocated > pass->peak) {
+        pass->peak = walk->ledger.allocated;
+        memcpy(pass->due, walk->due.buckets, sizeof pass->due);
+    }
+}
+
+static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
+{
+    struct serving_walk *walk = state;
+    const struct device_report *device = walk->device;
+    for (const struct event *event = events; event < events + count; event++) {
+        uint64_t index = first_index++;
+        if (index >= device->model.totals.end_event)
+            return;
+        if (device->model.evidence & SEEN_SERVER) {
+            budget_see(&walk->budget, event);
+            continue;
+        }
+        uint64_t evidence = origin_of(device->origins, event->stack)->evidence;
+        ledger_apply(&walk->ledger, event);
+        due_apply(&walk->due, event);
+        if (event->kind == EVENT_ALLOC || event->kind == EVENT_FREE)
+            see_cache(walk, event, evidence);
+        if (event->kind == EVENT_ALLOC && totals_hold(&device->model.totals, index))
+            see_pass(walk, event, evidence);
+    }
+}
+
+static void finish_generation(struct serving_walk *walk, const struct device_report *device)
+{
+    struct serving *serving = &walk->serving;
+    const struct theory_line *line = &device->theory->line;
+    end_pass(walk);
+    for (int stage = 0; stage < STAGE_COUNT; stage++) {
+        serving->stages[stage].peak = walk->highest[stage].peak;
+        serving->stages[stage].theory =
+            line->source ? line_total(line, walk->highest[stage].due) : 0;
+    }
+    struct kv_cache *cache = &serving->cache;
+    cache->bytes = walk->largest.bytes;
+    cache->bytes_per_token = walk->largest.bytes_per_token;
+    cache->tokens = cache->bytes_per_token ? walk->largest.token_bytes / cache->bytes_per_token : 0;
+    uint64_t decoding = serving->stages[STAGE_DECODING].peak;
+    uint64_t room =
+        less_or_zero(device->info->total_bytes, device->cache->what_if.outside + decoding);
+    if (cache->tokens && decoding && device->info->total_bytes)
+        cache->most_tokens = cache->tokens + room / cache->bytes_per_token;
+}
+
+static void finish(void *state, struct device_report *device)
+{
+    struct serving_walk *walk = state;
+    struct serving *serving = &walk->serving;
+    if (device->model.evidence & SEEN_SERVER) {
+        serving->budget = budget_finish(&walk->budget);
+        if (serving->budget)
+            serving->cache = (struct kv_cache){
+                .bytes = serving->budget->parts[BUDGET_CACHE],
+                .bytes_per_token = serving->budget->bytes_per_token,
+                .tokens = serving->budget->tokens,
+                .stack = walk->budget.cache_stack,
+            };
+    } else {
+        finish_generation(walk, device);
+    }
+    serving->cache.location = location_of(device->source, device->origins, serving->cache.stack);
+    device->serving = serving->cache.bytes ? serving : NULL;
+    ARRAY_FREE(&walk->is_cached);
+    due_deinit(&walk->due);
+}
+
+const struct analysis serving_analysis = {sizeof(struct serving_walk), start, consume, finish,
+                                          NULL};
