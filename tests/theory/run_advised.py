@@ -171,6 +171,8 @@ def halve_frozen(model, change):
 def quantize_frozen(model, change):
     from bitsandbytes.nn import Linear4bit
 
+    if "in 16 bits" in change["change"]:
+        halve_frozen(model, change)
     for parent in list(model.modules()):
         for name, old in list(parent.named_children()):
             if type(old) is nn.Linear and not old.weight.requires_grad and name != "lm_head":
@@ -245,7 +247,7 @@ def peak_of(name, optimizer_name, batch, changes, memory):
     gc.collect()
     optimizer = optimizer_of(model, optimizer_name, changes)
     parts = changes.get("accumulation", {"parts": 1})["parts"]
-    is_mixed = "mixed_precision" in changes or "frozen_16bit" in changes
+    is_mixed = any("autocast" in change["change"] for change in changes.values())
     for _ in range(2):
         keep_within(memory)
         torch.cuda.reset_peak_memory_stats()

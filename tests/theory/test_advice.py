@@ -121,6 +121,18 @@ WIDE_STACK = """
         optimizer.zero_grad()
 """
 
+CONTRASTIVE = """
+    import sys, torch
+    model = torch.nn.Sequential(*(torch.nn.Linear(64, 64) for _ in range(4))).cuda()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(3):
+        codes = model(torch.zeros(int(sys.argv[1]), 64, device="cuda"))
+        (codes @ codes.T).logsumexp(1).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    print(torch.cuda.max_memory_allocated())
+"""
+
 
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
@@ -261,3 +273,9 @@ def test_a_plain_stack_has_no_layers_of_its_own_and_no_vocabulary(gpu, layout, w
     advice = {each["kind"]: each for each in device["advice"]}
     assert words in advice["checkpointing"]["change"]
     assert "chunked_loss" not in {change["kind"] for change in device["plan"]["changes"]}
+
+
+def test_scores_of_all_pairs_shrink_with_the_square_of_the_batch(gpu):
+    advice = {each["kind"]: each for each in advice_of(gpu.run(CONTRASTIVE, 8000))}
+    halved = gpu.run(CONTRASTIVE, 4000, trace=False).json
+    assert advice["accumulation"]["peak_allocated"] == pytest.approx(halved, rel=0.1)

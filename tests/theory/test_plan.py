@@ -183,3 +183,39 @@ def test_a_bad_target_is_refused(build, flags, words):
     result = build.call("vramtrace", "estimate", "--params", "1B", *flags, check=False)
     assert result.returncode == 2
     assert words in result.stderr
+
+
+LATE_AND_LONG = """
+    import sys, torch
+    from torch import nn
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.up, self.down = nn.Linear(256, 1024), nn.Linear(1024, 256)
+
+        def forward(self, x):
+            return x + self.down(self.up(x).tanh())
+
+    model = nn.Sequential(*(Block() for _ in range(8))).cuda()
+    optimizer = torch.optim.Adam(model.parameters())
+    batch, frames, parts = map(int, sys.argv[1:])
+    for shape in [(18, 400)] * 3 + [(batch // parts, frames)]:
+        for _ in range(parts):
+            model(torch.zeros(*shape, 256, device="cuda")).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    print(torch.cuda.max_memory_allocated())
+"""
+
+
+def test_the_plan_is_for_the_batch_that_failed(gpu):
+    def plan_after(batch, frames):
+        run = gpu.run(LATE_AND_LONG, batch, frames, 1, memory="1500MiB", check=False)
+        return changes_of(plan_of(run))
+
+    assert "accumulation" not in plan_after(1, 40000)
+    change = plan_after(100, 400)["accumulation"]
+    assert change["change"].startswith(f"batches of {100 // change['parts']},")
+    peak = gpu.run(LATE_AND_LONG, 100, 400, change["parts"], memory="1500MiB").json
+    assert change["peak_allocated"] == pytest.approx(peak, rel=0.05)

@@ -94,13 +94,26 @@ static bool has_batch(const struct shape *shape, uint64_t batch)
     return is_named || (shape->rank && shape->dims[0] > 1 && shape->elements % batch == 0);
 }
 
+/* As in a contrastive loss. A batch that is also a layer's width may be so by chance. */
+static bool pairs_samples(const struct baseline *baseline, const struct shape *shape)
+{
+    if (shape->rank != 2 || shape->dims[0] != baseline->batch || shape->dims[1] != baseline->batch)
+        return false;
+    ARRAY_FOREACH (group, &baseline->traits->weights)
+        for (int axis = 0; axis < group->shape->rank; axis++)
+            if (group->shape->dims[axis] == baseline->batch)
+                return false;
+    return true;
+}
+
 static bool follows_batch(const struct baseline *baseline, const struct sample_block *block)
 {
     const struct sample *sample = baseline->sample;
     const struct shape *shape = block_shape(sample, block);
     bool is_result = block->bucket == BUCKET_ACTIVATION || block->bucket == BUCKET_OUTPUT;
     bool is_scratch = block->bucket == BUCKET_TEMPORARY;
-    if (!has_batch(shape, baseline->batch))
+    /* One that was resized has the shape of an earlier batch. */
+    if (!block->projected && !has_batch(shape, baseline->batch))
         return false;
     if (block->bucket == BUCKET_INPUT)
         return block->verdict == VERDICT_BATCH;
@@ -149,6 +162,8 @@ static void mark_blocks(struct baseline *baseline)
         if (!follows_batch(baseline, block))
             continue;
         baseline->marks[i] |= MARK_OF_BATCH;
+        if (pairs_samples(baseline, block_shape(sample, block)))
+            baseline->marks[i] |= MARK_OF_PAIRS;
         if (is_like_logits(block_shape(sample, block), baseline->logits))
             baseline->marks[i] |= MARK_OF_LOGITS;
         uint32_t python = block_origin(sample, block)->python;

@@ -30,6 +30,7 @@ enum block_mark {
     MARK_TABLE = 1 << 3,     /* with that: an embedding, or the output layer */
     MARK_HANDED_ON = 1 << 4, /* a unit's result, which is not its own to drop */
     MARK_OF_KV_CACHE = 1 << 5,
+    MARK_OF_PAIRS = 1 << 6, /* its size is in proportion to the square of the batch */
 };
 
 struct baseline {

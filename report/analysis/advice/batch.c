@@ -10,7 +10,7 @@ void variant_smaller_batch(struct variant *variant, double share)
 {
     ARRAY_FOREACH (piece, &variant->pieces)
         if (piece->marks & MARK_OF_BATCH)
-            piece->bytes *= share;
+            piece->bytes *= piece->marks & MARK_OF_PAIRS ? share * share : share;
 }
 
 static bool is_from_lookup(const struct variant *variant, const struct piece *piece)

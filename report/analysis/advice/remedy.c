@@ -119,6 +119,12 @@ static void word_4_bits(struct remedy *remedy, const struct subject *subject)
 {
     remedy->title = xstrdup(subject->inference ? "weights in 4 bits" : "frozen weights in 4 bits");
     remedy->words = cure_words(CURE_FROZEN_4_BITS, subject->evidence, half_dtype(subject));
+    if (subject->most.of[CHANGE_FROZEN_16BIT]) {
+        AUTO_FREE char *words = remedy->words;
+        remedy->words = xasprintf("%s, with the other %s", words,
+                                  subject->inference ? "weights in 16 bits"
+                                                     : "frozen weights in 16 bits, under autocast");
+    }
     remedy->cost = "Slower, and the model loses some accuracy. It needs bitsandbytes.";
 }
 

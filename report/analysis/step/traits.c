@@ -211,7 +211,7 @@ static const struct shape *usual_shape(const struct sample *sample, int rank, ui
         const struct shape *shape = block_shape(sample, block);
         bool in_pass = block->phase == PHASE_FORWARD || block->phase == PHASE_INFERENCE;
         bool fits = width ? shape->rank == 3 && shape->dims[2] == width : shape->rank >= rank;
-        if (in_pass && fits && block->bucket == BUCKET_ACTIVATION &&
+        if (in_pass && fits && block->bucket == BUCKET_ACTIVATION && !block->projected &&
             ++votes[block->shape] > votes[best])
             best = block->shape;
     }
