@@ -83,3 +83,63 @@ print(json.dumps(peaks))
     assert [device["warm_up"]["allocated"], device["steady"]["allocated"]] == run.json[:2]
     assert run.json[0] < run.json[1]
     assert (device["peak"]["step"], device["peak"]["phase"]) == (2, "backward")
+
+
+@pytest.mark.parametrize(
+    ("body", "each_step"),
+    [
+        ("model[2](model[1](model[0](x) + x)).sum().backward(); optimizer.step()", STEP),
+        ("h = x\n    for _ in range(3): h = model[0](h).tanh()\n    h.sum().backward()", STEP[:2]),
+        ("model.forward(x).sum().backward(); optimizer.step()", STEP),
+        (
+            "w = {n: p * 2 for n, p in model.named_parameters()}\n"
+            "    torch.func.functional_call(model, w, x).sum().backward(); optimizer.step()",
+            STEP,
+        ),
+        (
+            "torch.autograd.grad(model(x).sum(), model[0].weight)\n"
+            f"    {BACKWARD}; optimizer.step(); optimizer.zero_grad()",
+            STEP[:2] + STEP,
+        ),
+        (f"evaluate(); evaluate(); {BACKWARD}; optimizer.step()", ["inference", *STEP]),
+        ("with torch.no_grad(): model[2](model[0](x) + x)", ["inference"]),
+    ],
+)
+def test_steps_and_phases_of_other_ways_to_call_a_model(gpu, body, each_step):
+    test_steps_and_phases_of_a_loop(gpu, body, each_step)
+
+
+CAPTURE = """
+optimizer = torch.optim.SGD(model.parameters(), 0.1)
+def captured(work):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        work()
+    return graph.replay
+def update():
+    optimizer.step()
+    optimizer.zero_grad(set_to_none=False)
+def passes():
+    model(x).sum().backward()
+def whole():
+    passes()
+    update()
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "body", "steps"),
+    [
+        ("whole(); replay = captured(passes)", "replay(); update()", 8),
+        ("whole(); replay = captured(passes)", "replay(); replay(); update()", 8),
+        ("whole(); replay = captured(whole)", "replay()", 8),
+        ("whole(); first, second = captured(passes), captured(update)", "first(); second()", 8),
+        ("evaluate(); replay = captured(evaluate)", "replay()", 8),
+        ("model = torch.cuda.make_graphed_callables(model, (x,))", "whole()", 7),
+    ],
+)
+def test_replays_of_cuda_graphs_are_steps(gpu, start, body, steps):
+    stream = "torch.cuda.set_stream(torch.cuda.Stream())"
+    report = gpu.run(f"{MODEL}{CAPTURE}{stream}\n{start}\nfor _ in range(7):\n    {body}\n").report()
+    assert report["devices"][0]["steps"] == steps
+    assert not [finding for finding in report["findings"] if finding["kind"] == "leak"]

@@ -23,6 +23,20 @@ REAL = {
 }
 
 
+def test_a_real_snapshot_with_cudnns_results_and_a_flush(build, shared_data):
+    (device,) = build.report(shared_data / "more-snapshots" / "cudnn-batch-norm.pickle")["devices"]
+    assert device["at_peak"]["activation"] > 0.99 * device["peak_allocated"]
+    assert device["replay"]["as_run"]["peak_reserved"] == device["peak_reserved"]
+
+
+def test_a_real_snapshot_without_events_is_one_moment(build, shared_data):
+    path = shared_data / "more-snapshots" / "rollout-no-events.pickle"
+    (device,) = build.report(path)["devices"]
+    assert device["at_peak"]["activation"] == pytest.approx(20.3 * 2**30, rel=0.001)
+    assert device["replay"] == {"unavailable": "it has no events"}
+    assert "TIMELINE" not in build.text(path)
+
+
 @pytest.mark.parametrize("name", REAL)
 def test_snapshots_from_real_gpus(build, shared_data, name):
     (device,) = build.report(shared_data / "snapshots" / f"{name}.pickle")["devices"]

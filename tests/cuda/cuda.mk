@@ -14,7 +14,7 @@ BREAKABLE := $(BUILD)/tests/breakable
 breakable-tracer:
 	@$(MAKE) -s BUILD=$(BREAKABLE) CUDA_INCLUDE=$(CUDA_INCLUDE) PRELOAD_LTO= CFLAGS=-O0 \
 		PRELOAD_SOURCES="$(PRELOAD_SOURCES) tests/cuda/native/faults.c" \
-		LDFLAGS=-Wl,--wrap=call_real,--wrap=record_cuda_alloc,--wrap=events_alloc,--wrap=census_write \
+		LDFLAGS=-Wl,--wrap=call_real,--wrap=record_cuda_alloc,--wrap=events_alloc,--wrap=census_write,--wrap=events_role \
 		$(BREAKABLE)/libvramtrace.so
 
 unit-programs: breakable-tracer

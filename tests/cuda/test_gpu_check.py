@@ -57,6 +57,7 @@ CAUGHT_WITH_PYTORCH = {
     },
     "counts_twice": {"entry_points": "bytes of expandable segments", "unattributed": "we count"},
     "queries_in_capture": {"graphs": "fails only when traced"},
+    "loses_roles": {"roles": "no activation was observed"},
     "loses_holders": {"holders": "the census says None"},
     "changes_settings": {
         "losses": "the tracer changes peak_reserved",

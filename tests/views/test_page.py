@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -49,6 +50,18 @@ def figures(page, selector):
 def span(page):
     canvas = page.locator("#timeline canvas")
     return [float(canvas.get_attribute(f"data-{end}")) for end in ("from", "to")]
+
+
+def test_modules_are_a_tree_that_opens(show, gpu):
+    run = gpu.run(Path(__file__).parents[1] / "names" / "models.py", "no_root")
+    page = show(run.trace)
+    rows = run.report()["devices"][0]["module_tree"]
+    while (closed := page.locator("#modules details:not([open]) > summary")).count():
+        closed.first.click()
+        page.wait_for_selector("#modules details[open] > summary:only-child", state="detached")
+    assert max(row["depth"] for row in rows) > 0
+    assert figures(page, "#modules .tree") == [row["bytes"] for row in rows]
+    assert "×3" in page.inner_text("[data-module='layers[*]']")  # noqa: RUF001
 
 
 def test_figures_equal_the_json(show, mlp):

@@ -30,6 +30,7 @@ CHECKS = {
     "exactness": Check(pytorch.check_exactness),
     "entry_points": Check(pytorch.check_entry_points),
     "losses": Check(pytorch.check_losses),
+    "roles": Check(pytorch.check_roles),
     "holders": Check(pytorch.check_holders),
     "unattributed": Check(pytorch.check_unattributed, needs="NVML"),
     "ddp": Check(pytorch.check_ddp, needs="NCCL"),

@@ -97,6 +97,18 @@ def check_losses(probes: Probes) -> Outcome:
     return verdict(faults, "losses and PyTorch's figures are the same without the tracer", details)
 
 
+def check_roles(probes: Probes) -> Outcome:
+    result = probes.trace("roles", "probe_roles.py")
+    device = probes.device(result, "--why", "probe_roles.py")
+    observed = sorted({reason["bucket"] for reason in device["why"] if reason["observed"]})
+    faults = [f"no {name} was observed" for name in result.said["held"] if name not in observed]
+    faults += wrong_buckets(probes, result)
+    if device["steps"] != result.said["steps"]:
+        faults.append(f"{result.said['steps']} steps show as {device['steps']}")
+    summary = "saved tensors, trained weights and autocast's copies are observed"
+    return verdict(faults, summary, {"observed": observed})
+
+
 def check_holders(probes: Probes) -> Outcome:
     result = probes.trace("holders", "probe_holders.py")
     named = {holder["path"]: holder["bytes"] for holder in probes.device(result)["holders"]}

@@ -118,9 +118,9 @@ class Probes:
     def _report(self, result: Result, *flags: str) -> str:
         return output_of(self._execute(["vramtrace-report", *flags, str(result.trace)]))
 
-    def device(self, result: Result) -> Any:
+    def device(self, result: Result, *flags: str) -> Any:
         """The report's figures for the device that the probe used."""
-        devices = json.loads(self._report(result, "--json"))["devices"]
+        devices = json.loads(self._report(result, "--json", *flags))["devices"]
         if not devices:
             raise ProbeFailed(f"{result.trace.name} shows no device")
         return max(devices, key=lambda device: device["allocations"])

@@ -93,7 +93,7 @@ static void text_reason(struct screen *screen, const struct device_report *devic
     text_code(screen, &reason->at);
     screen_put(screen, STYLE_BUCKET + (int)bucket, "    %s: ", bucket_name(bucket));
     screen_wrap(screen, STYLE_PLAIN, 4, "%s (%s).", reason->text,
-                reason->is_observed ? "observed" : "by rule");
+                reason->is_observed ? "observed" : "inferred");
     screen_pad(screen, 4);
     screen_wrap(screen, STYLE_DIM, 4, "%s allocation%s%s%s, %s in all; the largest is %s, in %s.",
                 COUNT(reason->allocations), PLURAL(reason->allocations),

@@ -12,6 +12,7 @@
 __typeof__(call_real) __real_call_real, __wrap_call_real;
 __typeof__(record_cuda_alloc) __real_record_cuda_alloc, __wrap_record_cuda_alloc;
 __typeof__(events_alloc) __real_events_alloc, __wrap_events_alloc;
+__typeof__(events_role) __real_events_role, __wrap_events_role;
 __typeof__(census_write) __real_census_write, __wrap_census_write;
 
 static bool has_fault(const char *name)
@@ -62,6 +63,12 @@ void __wrap_events_alloc(struct event_writer *writer, const struct moment *momen
         query_carelessly();
     if (!has_fault("drops_events") || count++ % 2)
         __real_events_alloc(writer, moment, address, site, shape, hint);
+}
+
+void __wrap_events_role(struct event_writer *writer, uint64_t address, unsigned roles)
+{
+    if (!has_fault("loses_roles"))
+        __real_events_role(writer, address, roles);
 }
 
 void __wrap_census_write(struct census *census)

@@ -1,6 +1,7 @@
-# Runs the exactness tests on several PyTorch versions, each in an environment of its own.
+# Runs the exactness tests and those of the hooks on several PyTorch versions, each in an environment of its own.
 MATRIX ?= 2.4 2.8 2.11 newest
-MATRIX_TESTS ?= tests/buckets/test_exactness.py
+MATRIX_TESTS ?= tests/buckets/test_exactness.py tests/buckets/test_observed.py \
+	tests/tracer/test_roles.py
 
 .PHONY: matrix
 matrix: setup-test
