@@ -156,8 +156,9 @@ static uint8_t enter_pass(struct survey *survey, const struct event *event,
     if (!surveyor->in_pass ||
         (origin->entry != surveyor->pass_entry && !(origin->evidence & SEEN_LOSS)) ||
         pass_repeats(surveyor, event, origin->evidence, shape)) {
-        bool continues = origin->evidence & SEEN_LOSS && surveyor->pass_in_round;
-        continues = continues || begin_model_call(survey, event, origin);
+        bool continues = origin->evidence & SEEN_LOSS
+                             ? surveyor->pass_in_round || calls_begin(&survey->calls, 0, true)
+                             : begin_model_call(survey, event, origin);
         struct stack_facts *entry = &survey->stacks[origin->entry];
         uint8_t *pass = push_call(survey, continues);
         if (entry->saves)

@@ -230,6 +230,113 @@ def misleading_names():
     train(lambda: result(second.gate(first.gate(batch(256, 256)))).sum(), first, second)
 
 
+def variational():
+    encoder, decoder = placed(mlp(300, 256, 512), mlp(256, 256, 300))
+
+    def loss():
+        x = batch(700, 300)
+        mean, log_variance = encoder(x).chunk(2, 1)
+        z = mean + (0.5 * log_variance).exp() * torch.randn_like(mean)
+        divergence = (mean.square() + log_variance.exp() - log_variance).mean()
+        return functional.mse_loss(result(decoder(z)), x) + divergence
+
+    train(loss, encoder, decoder)
+
+
+def message_passing():
+    layers = placed(*(nn.Linear(64, 64) for _ in range(3)))
+    head = placed(nn.Linear(64, 7))
+    nodes, edges = batch(3000, 64), torch.randint(3000, (2, 20_000), device="cuda")
+    referee.note("input", edges)
+
+    def loss():
+        h = nodes
+        for layer in layers:
+            messages = layer(h)[edges[0]].relu()
+            h = torch.zeros_like(h).index_add(0, edges[1], messages)
+        return result(head(h)).sum()
+
+    train(loss, *layers, head)
+
+
+def contrastive():
+    tower = placed(mlp(200, 512, 512, 64))
+
+    def loss():
+        left, right = (functional.normalize(tower(batch(400, 200))) for _ in range(2))
+        labels = torch.arange(400, device="cuda")
+        return functional.cross_entropy(result(left @ right.T), labels)
+
+    train(loss, tower)
+
+
+def preference():
+    policy = placed(TASKS["llama"].build())
+
+    def score(ids):
+        logits = result(policy(ids, use_cache=False).logits)
+        return logits.log_softmax(-1).gather(2, ids[..., None]).sum()
+
+    def loss():
+        chosen = score(TASKS["llama"].batch())
+        rejected = score(TASKS["llama"].batch())
+        return -functional.logsigmoid(chosen - rejected)
+
+    train(loss, policy)
+
+
+def replay_buffer():
+    online = placed(mlp(128, 512, 512, 6))
+    target = placed(copy.deepcopy(online))
+    states = batch(20_000, 128)
+
+    def loss():
+        with torch.no_grad():
+            online(states[:1])
+        rows = torch.randint(19_999, (256,), device="cuda")
+        now, following = states[rows], states[rows + 1]
+        referee.note("input", [now, following])
+        values = result(online(now)).amax(1)
+        with torch.no_grad():
+            wanted = target(following).amax(1)
+        return functional.smooth_l1_loss(values, wanted)
+
+    train(loss, online)
+
+
+def trained_image():
+    features = placed(mlp(256, 600, 600, 8).requires_grad_(False))
+    image = torch.randn(900, 256, device="cuda", requires_grad=True)
+    referee.claim("parameter", lambda: image)
+    train(lambda: result(features(image)).square().mean(), image)
+
+
+def computed_weights():
+    model = mlp(256, 512, 512, 10)
+    nn.utils.parametrizations.weight_norm(model[0])
+    nn.utils.parametrizations.spectral_norm(model[2])
+    placed(model)
+    train(lambda: result(model(batch(128, 256))).sum(), model)
+
+
+def carried_state():
+    embed, lstm, head = placed(nn.Embedding(900, 96), nn.LSTM(96, 96, 2), nn.Linear(96, 900))
+    state = []
+
+    def loss():
+        ids = torch.randint(900, (30, 32), device="cuda")
+        h, new = lstm(embed(ids), tuple(state) or None)
+        state[:] = (part.detach() for part in new)
+        return functional.cross_entropy(result(head(h)).flatten(0, 1), ids.flatten())
+
+    train(loss, embed, lstm, head)
+
+
+def scripted():
+    model = placed(torch.jit.script(mlp(200, 512, 512, 10)))
+    train(lambda: result(model(batch(600, 200))).sum(), model)
+
+
 def compiled_function():
     model = placed(nn.Sequential(nn.Embedding(900, 64), mlp(64, 256, 900)))
 

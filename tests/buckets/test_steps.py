@@ -140,6 +140,8 @@ def whole():
 )
 def test_replays_of_cuda_graphs_are_steps(gpu, start, body, steps):
     stream = "torch.cuda.set_stream(torch.cuda.Stream())"
-    report = gpu.run(f"{MODEL}{CAPTURE}{stream}\n{start}\nfor _ in range(7):\n    {body}\n").report()
+    report = gpu.run(
+        f"{MODEL}{CAPTURE}{stream}\n{start}\nfor _ in range(7):\n    {body}\n"
+    ).report()
     assert report["devices"][0]["steps"] == steps
     assert not [finding for finding in report["findings"] if finding["kind"] == "leak"]
