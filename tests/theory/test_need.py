@@ -63,15 +63,103 @@ def test_the_need_is_that_of_a_rerun(gpu, rerun, job, step, phase):
     assert failure["need"] == pytest.approx(whole.json, rel=0.1)
     assert (failure["need_is_lower_bound"], failure["cause"]) == (False, "tensors_do_not_fit")
     assert sum(failure["need_buckets"].values()) == failure["need"]
-    assert "ALLOC_CONF" not in run.text()
+    assert "FIX  export" not in run.text()
 
 
-def test_unlike_layers_that_never_ran_give_a_lower_bound(gpu, rerun):
-    whole = rerun("resnet large")
-    run, failure = die(gpu, "resnet large", whole.json // 3)
+@pytest.mark.parametrize(
+    ("job", "share"),
+    [
+        ("resnet large", 0.3),
+        ("decoder large amp", 0.3),
+        ("decoder large amp", 0.6),
+        ("decoder large amp", 0.8),
+        slow("gated large", 0.6),
+        slow("unet large", 0.3),
+        slow("lstm large", 0.4),
+        slow("t5 large", 0.3),
+        slow("gpt2 large", 0.8),
+    ],
+)
+def test_what_never_ran_is_counted(gpu, rerun, job, share):
+    whole = rerun(job)
+    _, failure = die(gpu, job, int(share * whole.json))
+    assert (failure["account"]["step"], failure["need_is_lower_bound"]) == (1, False)
+    print(f"need over the rerun's peak: {failure['need'] / whole.json:.3f}")
+    assert failure["need"] == pytest.approx(whole.json, rel=0.1)
+
+
+TWO_MODELS = """
+    import torch
+    from torch import nn
+    with torch.device("cuda"):
+        first, second = (nn.Sequential(*[nn.Linear(512, 512) for _ in range(8)]) for _ in range(2))
+    optimizer = torch.optim.SGD([*first.parameters(), *second.parameters()])
+    second(first(torch.empty(2**16, 512, device="cuda"))).mean().backward()
+    print(torch.cuda.max_memory_allocated())
+"""
+
+
+def test_a_model_that_never_began_leaves_a_lower_bound(gpu):
+    run = gpu.run(TWO_MODELS, memory="1200MiB", check=False)
+    failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]
     assert failure["need_is_lower_bound"]
-    assert failure["room"] < failure["need"] < whole.json
+    assert failure["room"] < failure["need"] < gpu.run(TWO_MODELS).json
     assert "needs at least" in run.text("--brief")
+
+
+KEPT_LOGITS = """
+    import torch
+    from torch import nn
+    with torch.device("cuda"):
+        model = nn.Sequential(*[nn.Linear(256, 256) for _ in range(8)], nn.Linear(256, 2048))
+        x, y = torch.empty(2**15, 256), torch.zeros(2**15, dtype=torch.long)
+    optimizer = torch.optim.SGD(model.parameters())
+    for step in range(2):
+        logits = model(x)
+        nn.functional.cross_entropy(logits, y).backward()
+        optimizer.step()
+    print(torch.cuda.max_memory_allocated())
+"""
+
+
+def test_logits_that_the_line_keeps_are_counted(gpu):
+    run = gpu.run(KEPT_LOGITS, memory="700MiB", check=False)
+    failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]
+    assert failure["need"] == pytest.approx(gpu.run(KEPT_LOGITS).json, rel=0.1)
+
+
+def test_the_need_without_a_leak_is_that_of_the_cured_job(gpu, rerun):
+    script = SCRIPT.read_text().replace("range(6 if", "range(60 if")
+    run = gpu.run(script, "mlp", "large", "leak", memory="6GiB", check=False)
+    failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]
+    assert failure["need"] > failure["room"] * 0.95
+    assert failure["need_once_cured"] == pytest.approx(rerun("mlp large").json, rel=0.1)
+    assert "Without that, this job needs about" in run.text("--brief")
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("gpu_model", "lora", "batch"), [("a100-40gb", 0, 1), ("rtx4090", 16, 8)])
+def test_a_trainer_that_dies_in_its_first_step(gpu, gpu_model, lora, batch):
+    script = f"""
+        import peft, torch, transformers
+        config = transformers.LlamaConfig(
+            intermediate_size=14336, num_key_value_heads=8, vocab_size=128256, use_cache=False)
+        with torch.device("cuda"):
+            model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+        if {lora}:
+            model = peft.get_peft_model(model, peft.LoraConfig(r={lora}, target_modules="all-linear"))
+        tokens = torch.randint(5, 30000, (640,))
+        arguments = transformers.TrainingArguments(
+            "out", per_device_train_batch_size={batch}, gradient_accumulation_steps=4, max_steps=2,
+            bf16=True, gradient_checkpointing=True, report_to="none", save_strategy="no")
+        rows = [dict(input_ids=tokens, labels=tokens)] * 128
+        transformers.Trainer(model, arguments, train_dataset=rows).train()
+        print(torch.cuda.max_memory_allocated())
+    """
+    run = gpu.run(script, model=gpu_model, check=False)
+    failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]
+    assert failure["need"] == pytest.approx(gpu.run(script, model="h200").json, rel=0.1)
+    assert "max_split_size_mb" not in run.text("--brief")
 
 
 @pytest.mark.parametrize("job", ["mlp moved", slow("llama")])
@@ -88,7 +176,8 @@ def test_the_verdict_is_given_once_and_fits_a_screen(gpu, rerun):
     assert len(brief.splitlines()) <= 24
     assert text.startswith(brief)
     assert text.count("This job needs about") == text.upper().count("OUT OF MEMORY") == 1
-    assert text.count("LIVE AT THE") == 1
+    assert brief.count("TO FIT") == text.count("TO FIT") == text.count("LIVE AT THE") == 1
+    assert "inference" not in run.report()["devices"][0]["theory_note"]
 
 
 def test_a_run_that_lived_has_a_brief_too(rerun):

@@ -147,6 +147,7 @@ def assert_within(device, share):
         slow("gpt2 large amp", "formula"),
         slow("llama checkpointing accumulation fused", "formula"),
         slow("lora large", "formula"),
+        slow("t5 large", "formula"),
     ],
 )
 def test_a_healthy_peak_meets_its_theory(gpu, job, source):
@@ -187,22 +188,27 @@ def test_what_is_kept_stands_above_the_line(gpu, fault):
     assert "* theory" in run.text()
 
 
-def test_a_model_that_was_replaced_is_not_in_theory(gpu):
-    script = """
+@pytest.mark.parametrize(
+    "folds", ["for _ in range(3): fold()", "fold()\n        fold()"], ids=["one_line", "two_lines"]
+)
+def test_a_model_that_was_replaced_is_not_in_theory(gpu, folds):
+    script = f"""
         import torch
         kept = []
-        for fold in range(3):
+        def fold():
             kept.append(torch.nn.Sequential(torch.nn.Linear(4096, 4096, device="cuda")))
             kept.append(torch.optim.Adam(kept[-1].parameters(), fused=True))
             for step in range(3):
                 kept[-2](torch.empty(8, 4096, device="cuda")).sum().backward()
                 kept[-1].step()
                 kept[-1].zero_grad()
+        {folds}
     """
     device = gpu.run(script).report()["devices"][0]
     weights = 4 * 4097 * 4096
     assert device["theory_at_peak"]["parameter"] == weights
     assert device["theory_at_peak"]["optimizer"] == pytest.approx(2 * weights, rel=0.01)
+    assert device["theory"]["parameter"] == 4 * device["parameters"] == weights
     assert "replaced" in device["theory_difference"]
 
 

@@ -63,6 +63,30 @@ class Recurrent(nn.Module):
         return self.head(self.lstm(x)[0])
 
 
+class Gate(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.pool = nn.AdaptiveAvgPool2d(1)
+        self.mix = nn.Conv2d(width, width, 1)
+
+    def forward(self, x):
+        return x * self.mix(self.pool(x)).sigmoid()
+
+
+def gated():
+    stages = [nn.Conv2d(3, 32, 3, 2)]
+    for width in (32, 64, 128, 256):
+        stages += [nn.Conv2d(width, 2 * width, 3), nn.SiLU(), Gate(2 * width), nn.MaxPool2d(2)]
+    return nn.Sequential(*stages, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 100))
+
+
+def decoder():
+    layers = [nn.TransformerEncoderLayer(256, 4, batch_first=True) for _ in range(6)]
+    model = nn.Sequential(nn.Embedding(8000, 256), *layers, nn.Linear(256, 8000, bias=False))
+    model[-1].weight = model[0].weight
+    return model
+
+
 def resnet():
     stages = [nn.Conv2d(3, 64, 3, 2)]
     for width in (64, 128, 256):
@@ -79,6 +103,9 @@ def language_model():
     import transformers
 
     sizes = {"hidden_size": 1024, "num_hidden_layers": 6, "num_attention_heads": 8}
+    if NAME == "t5":
+        config = transformers.T5Config(decoder_start_token_id=0)
+        return transformers.T5ForConditionalGeneration(config)
     if NAME == "gpt2":
         config = transformers.GPT2Config(vocab_size=16000, **sizes)
     else:
@@ -96,6 +123,8 @@ def language_model():
 MODELS = {
     "mlp": (mlp, (256, 2048)),
     "resnet": (resnet, (3, 256, 256)),
+    "gated": (gated, (3, 256, 256)),
+    "decoder": (decoder, None),
     "unet": (UNet, (3, 256, 256)),
     "vit": (ViT, (3, 128, 128)),
     "lstm": (Recurrent, (200, 512)),
@@ -103,10 +132,13 @@ MODELS = {
 
 
 def loss_of(model, batch):
-    if NAME in MODELS:
+    if NAME in MODELS and NAME != "decoder":
         return model(torch.randn(batch, *MODELS[NAME][1], device="cuda")).square().mean()
     tokens = torch.zeros(batch, 384, dtype=torch.long, device="cuda")
-    return model(input_ids=tokens, labels=tokens).loss
+    if NAME == "decoder":
+        return criterion(model(tokens).flatten(0, 1), tokens.flatten())
+    labels = tokens[:, :96].clone() if NAME == "t5" else tokens
+    return model(input_ids=tokens, labels=labels).loss
 
 
 with torch.device("cpu" if "moved" in OPTIONS else "cuda"):
@@ -114,6 +146,7 @@ with torch.device("cpu" if "moved" in OPTIONS else "cuda"):
 model.cuda()
 trained = [weight for weight in model.parameters() if weight.requires_grad]
 optimizer = torch.optim.AdamW(trained, fused="fused" in OPTIONS or None)
+criterion = nn.CrossEntropyLoss()
 kept = []
 for step in range(6 if {"leak", "graph"} & OPTIONS else 3):
     batch = 24 if "large" in OPTIONS or ("growing" in OPTIONS and step == 2) else 3

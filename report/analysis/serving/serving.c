@@ -40,7 +40,7 @@ static bool start(void *state, struct device_report *device)
 {
     struct serving_walk *walk = state;
     walk->device = device;
-    walk->due.catalog = device->catalog;
+    walk->due.model = &device->model;
     walk->pass.stage = STAGE_COUNT;
     budget_start(&walk->budget, device);
     return device->model.evidence & (SEEN_KV_CACHE | SEEN_SERVER);

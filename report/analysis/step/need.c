@@ -119,6 +119,17 @@ static struct backward_extras add_from_formula(struct sample *draft,
 {
     const struct job *job = &estimate->job;
     uint64_t live[BUCKET_COUNT], layers = job->model.layers + job->model.decoder_layers;
+    /* A block's end tells that it is the logits, and these had none. */
+    ARRAY_FOREACH (block, &draft->blocks) {
+        const struct shape *shape = block_shape(draft, block);
+        if (block->bucket == BUCKET_ACTIVATION && block->born && shape->rank >= 2 &&
+            shape->dims[shape->rank - 1] == job->model.vocabulary &&
+            shape->elements ==
+                job->model.vocabulary * job->batch * (job->target_sequence ?: job->sequence)) {
+            block->verdict = VERDICT_MODEL_OUTPUT;
+            block->bucket = BUCKET_OUTPUT;
+        }
+    }
     projection_live(draft, draft->end, live);
     struct backward_extras extras = {
         .loss = MAX(less_or_zero(estimate->largest[BUCKET_OUTPUT], live[BUCKET_OUTPUT]), 1),

@@ -19,7 +19,7 @@ static owed_list gradients_owed(const struct sample *draft, const struct traits 
         *ARRAY_PUSH(&list) = (struct owed){group->shape, group->count, 0};
     uint64_t unmatched = 0;
     ARRAY_FOREACH (block, &draft->blocks) {
-        if (block->bucket != BUCKET_GRADIENT || !block_is_held(block))
+        if (block->bucket != BUCKET_GRADIENT || block->is_stale || !block_is_held(block))
             continue;
         uint64_t bytes = block_request(draft, block);
         ARRAY_FOREACH (owed, &list)
@@ -136,7 +136,8 @@ bool step_add_update(struct sample *draft, const struct traits *traits)
     bool known = traits->optimizer_known;
     for (size_t i = 0; i < draft->blocks.count; i++) {
         struct sample_block *block = &draft->blocks.items[i];
-        bool is_state = block->bucket == BUCKET_OPTIMIZER && !block_is_weight_copy(block);
+        bool is_state =
+            block->bucket == BUCKET_OPTIMIZER && !block->is_stale && !block_is_weight_copy(block);
         if (known && (is_state || block->phase == PHASE_OPTIMIZER) &&
             block->bucket != BUCKET_GRADIENT)
             block->bytes = 0;

@@ -19,6 +19,7 @@ void sample_init(struct sample *sample, const struct device_report *device)
                               .origins = device->origins,
                               .step = step,
                               .whole = !killed,
+                              .stale = &model->stale,
                               .failure = NO_EVENT};
 }
 
@@ -27,10 +28,10 @@ void sample_init_last_steps(struct sample *before, struct sample *failed,
 {
     const struct model *model = &device->model;
     *failed = (struct sample){device->catalog, device->origins, model->steps,
-                              .failure = model->totals.last_failure};
-    *before =
-        (struct sample){device->catalog, device->origins, (uint32_t)less_or_zero(model->steps, 1),
-                        .whole = true, .failure = NO_EVENT};
+                              .stale = &model->stale, .failure = model->totals.last_failure};
+    *before = (struct sample){
+        device->catalog, device->origins,        (uint32_t)less_or_zero(model->steps, 1),
+        .whole = true,   .stale = &model->stale, .failure = NO_EVENT};
 }
 
 void sample_deinit(struct sample *sample)
@@ -85,7 +86,14 @@ static void read_allocation(struct sample *sample, const struct event *event)
         sample->latest_backward = event->stack;
 }
 
-static void read_event(struct sample *sample, const struct event *event)
+static void mark_stale_blocks(struct sample *sample, uint64_t index)
+{
+    for (uint32_t slot = 0; sample->stale->blocks.count && slot < sample->by_slot.count; slot++)
+        if (is_stale_block(sample->stale, slot, index))
+            ARRAY_AT(&sample->blocks, sample->by_slot.items[slot])->is_stale = true;
+}
+
+static void read_event(struct sample *sample, const struct event *event, uint64_t index)
 {
     if (event->kind == EVENT_OUT_OF_MEMORY || event->kind == EVENT_GAP ||
         sample->blocks.count >= SAMPLE_MOST_BLOCKS) {
@@ -93,6 +101,8 @@ static void read_event(struct sample *sample, const struct event *event)
         sample->stage = SAMPLE_AFTER;
     } else if (event->kind == EVENT_ALLOC) {
         read_allocation(sample, event);
+        if (sample->forward_start == sample->end)
+            mark_stale_blocks(sample, index);
     } else if (event->kind == EVENT_MARK) {
         if (origin_of(sample->origins, event->stack)->evidence & SEEN_ZERO_GRAD &&
             sample->forward_start && !sample->backward_start)
@@ -149,7 +159,7 @@ static void read_up_to_failure(struct sample *sample, const struct event *event,
     if (index == sample->failure)
         read_request(sample, event);
     else if (event->kind != EVENT_OUT_OF_MEMORY)
-        read_event(sample, event);
+        read_event(sample, event, index);
     else if (!(origin_of(sample->origins, event->stack)->evidence & SEEN_CUDNN))
         sample->stage = SAMPLE_BEFORE;
 }
@@ -174,6 +184,6 @@ void sample_read(struct sample *sample, const struct event *events, size_t count
         if (events[i].step > sample->step)
             sample->stage = SAMPLE_AFTER;
         else
-            read_event(sample, &events[i]);
+            read_event(sample, &events[i], first_index + i);
     }
 }

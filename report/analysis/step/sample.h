@@ -19,6 +19,7 @@ struct sample_block {
     uint8_t bucket, verdict, roles;
     /* It never existed in this size. Its shape is 0, or that of the block it was modelled on. */
     bool projected;
+    bool is_stale; /* a model's that the job is done with */
     uint8_t phase; /* of its birth; PHASE_LOAD for one that was there already */
 };
 
@@ -49,6 +50,7 @@ struct sample {
     struct live_set live;
     ARRAY(uint32_t) by_slot;
     uint32_t latest_backward;
+    const struct stale_models *stale;
     uint64_t failure; /* the event to read up to, or NO_EVENT */
 };
 

@@ -84,6 +84,8 @@ static void count_weights(struct traits *traits, const struct device_report *dev
     uint32_t time = sample->backward_end ?: sample->last_allocation;
     ARRAY_FOREACH (block, &sample->blocks) {
         const struct shape *shape = block_shape(sample, block);
+        if (block->is_stale)
+            continue;
         if (block->bucket == BUCKET_GRADIENT && block_is_live(block, time) && sample->whole)
             add_to_group(&traits->trained, shape, 1);
         if (block->bucket != BUCKET_PARAMETER || !block_is_live(block, time))
@@ -181,7 +183,8 @@ static void read_optimizer(struct traits *traits, const struct sample *sample,
     ARRAY_FOREACH (block, &sample->blocks) {
         if (block->phase == PHASE_OPTIMIZER && block->bucket == BUCKET_TEMPORARY)
             scratch += block_request(sample, block);
-        if (block->bucket != BUCKET_OPTIMIZER || !block_is_live(block, sample->last_allocation))
+        if (block->bucket != BUCKET_OPTIMIZER || block->is_stale ||
+            !block_is_live(block, sample->last_allocation))
             continue;
         traits->state_bytes += block_request(sample, block);
         if (block->verdict != VERDICT_IDLE_COPY &&
@@ -294,7 +297,7 @@ static void read_passes(struct traits *traits, const struct sample *sample)
     /* A gradient that lasts through a forward pass and its backward is being added to. */
     uint64_t held = 0;
     ARRAY_FOREACH (block, &sample->blocks)
-        if (block->bucket == BUCKET_GRADIENT && block->born < last_forward &&
+        if (block->bucket == BUCKET_GRADIENT && !block->is_stale && block->born < last_forward &&
             block->dies > sample->backward_end)
             held += block_request(sample, block);
     job->accumulation = held > traits->trained_bytes / 2;

@@ -205,7 +205,7 @@ static bool start(void *state, struct device_report *device)
     struct theory_walk *walk = state;
     const struct model *model = &device->model;
     sample_init(&walk->theory.sample, device);
-    walk->due.catalog = device->catalog;
+    walk->due.model = model;
     walk->peak_event = model->totals.allocated.event;
     walk->may_have_died = model->totals.failures && model->totals.end_event >= model->events;
     if (walk->may_have_died)

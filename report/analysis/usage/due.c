@@ -1,7 +1,5 @@
 #include "report/analysis/usage/due.h"
 
-#include "report/model/verdict.h"
-
 /* How long a block stays due. A round is a step, or a pass that does not train. */
 enum term_of_use {
     NEVER,
@@ -14,7 +12,7 @@ enum term_of_use {
 struct due_block {
     uint64_t bytes;
     uint32_t round, maker;
-    uint8_t term;
+    uint8_t term, bucket;
 };
 
 /* One stack's blocks of one bucket. Those from round `since` on are due. */
@@ -72,9 +70,11 @@ static void add_block(struct due *due, const struct event *event)
     due->now += event->starts == STARTS_PASS;
     struct due_block *block = ARRAY_AT(&due->blocks, event->slot);
     *block = (struct due_block){
-        .bytes = logical_size(&due->catalog->shapes.items[event->shape], event->bytes),
+        .bytes =
+            logical_size(&due->model->source->catalog.shapes.items[event->shape], event->bytes),
         .round = event->phase == PHASE_INFERENCE ? due->now : due->step_began,
         .term = (uint8_t)term_of(event),
+        .bucket = event->bucket,
     };
     due->logical[event->bucket] += block->bytes;
     if (block->term == NEVER)
@@ -92,10 +92,8 @@ static void add_block(struct due *due, const struct event *event)
     maker->latest_bytes += block->bytes;
 }
 
-static void remove_block(struct due *due, const struct event *event)
+static void end_term(struct due *due, const struct due_block *block)
 {
-    const struct due_block *block = ARRAY_AT(&due->blocks, event->slot);
-    due->logical[event->bucket] -= block->bytes;
     if (block->term == NEVER)
         return;
     if (block->term == FOR_THE_STEP) {
@@ -109,7 +107,28 @@ static void remove_block(struct due *due, const struct event *event)
         *(block->round == maker->latest ? &maker->latest_bytes : &maker->earlier_bytes) -=
             block->bytes;
     }
-    due->buckets[event->bucket] -= block->bytes;
+    due->buckets[block->bucket] -= block->bytes;
+}
+
+static void remove_block(struct due *due, const struct event *event)
+{
+    const struct due_block *block = ARRAY_AT(&due->blocks, event->slot);
+    due->logical[event->bucket] -= block->bytes;
+    end_term(due, block);
+}
+
+static void drop_stale_blocks(struct due *due)
+{
+    due->next_stale = NO_EVENT;
+    ARRAY_FOREACH (stale, &due->model->stale.blocks) {
+        if (stale->from > due->events)
+            due->next_stale = MIN(due->next_stale, stale->from);
+        if (stale->from != due->events)
+            continue;
+        struct due_block *block = ARRAY_AT(&due->blocks, stale->slot);
+        end_term(due, block);
+        block->term = NEVER;
+    }
 }
 
 void due_apply(struct due *due, const struct event *event)
@@ -124,6 +143,9 @@ void due_apply(struct due *due, const struct event *event)
         add_block(due, event);
     else if (event->kind == EVENT_FREE)
         remove_block(due, event);
+    if (due->events == due->next_stale)
+        drop_stale_blocks(due);
+    due->events++;
 }
 
 void due_deinit(struct due *due)

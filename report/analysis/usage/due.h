@@ -4,24 +4,24 @@
 #pragma once
 
 #include "report/base/bucket.h"
-#include "report/read/catalog.h"
-#include "report/read/event.h"
+#include "report/model/model.h"
 
-/* Set `catalog` and zero the rest. */
+/* Set `model` and zero the rest. */
 struct due {
-    const struct catalog *catalog;
+    const struct model *model;
     uint64_t buckets[BUCKET_COUNT];
     uint64_t logical[BUCKET_COUNT]; /* of all live blocks, due or not */
 
     /* A clock that ticks with each step and each pass, and some of its times. */
     uint32_t step, now, step_began, model_replaced;
-    uint64_t saved;                 /* this step's activations */
+    uint64_t events, next_stale; /* the events so far, and the next at which a block turns stale */
+    uint64_t saved;              /* this step's activations */
     ARRAY(struct due_block) blocks; /* by slot */
     ARRAY(uint32_t) maker_ids;      /* by stack and bucket; plus one */
     ARRAY(struct due_maker) makers;
 };
 
-/* Takes each event of a walk. */
+/* Takes each event of a walk, from the first. */
 void due_apply(struct due *due, const struct event *event);
 void due_deinit(struct due *due);
 

@@ -140,7 +140,7 @@ struct timeline timeline_with_close_ups(const struct device_report *device, size
     uint64_t close_up =
         MIN(events, model->steps ? STEPS_IN_CLOSE_UP * model->events / model->steps : 0);
     struct close_up_walk walk = {
-        .states = {totals, .due.catalog = device->catalog},
+        .states = {totals, .due.model = &device->model},
         .close_ups = {first, first, totals->end_of_work - close_up},
         .close_up_events = close_up,
         .coarse = events <= most_rows ? 1 : 2 * events / most_rows + 1,
@@ -192,7 +192,7 @@ static bool start(void *state, struct device_report *device)
     walk->timelines.step_number =
         MIN(window->by_step ? MIN(step, window->last_step) : step, device->model.steps);
     walk->states.totals = &device->model.totals;
-    walk->states.due.catalog = device->catalog;
+    walk->states.due.model = &device->model;
     return true;
 }
 
