@@ -109,6 +109,16 @@ static uint32_t final_holder(const struct walk *walk, const struct branch *branc
     return link ? branches[link].holder ?: link : 0;
 }
 
+/* A tensor ends a path, but for a pile that hangs on it, as its hooks can be. */
+static bool is_pile_on_tensor(const struct walk *walk, const struct branch *branches,
+                              uint32_t number)
+{
+    const struct node *node = &walk->nodes[number], *tensor = &walk->nodes[node->owner];
+    return tensor->flags & NODE_TENSOR && !branches[tensor->owner].is_final &&
+           branches[number].fan > 1 && python_is_collection(node->object) &&
+           node->object != python_own_dict(tensor->object);
+}
+
 static void decide(const struct walk *walk, struct branch *branches, uint32_t number)
 {
     const struct node *node = &walk->nodes[number];
@@ -122,6 +132,8 @@ static void decide(const struct walk *walk, struct branch *branches, uint32_t nu
     branch->traits = above->traits;
     if (python_type(node->object) == python_api.PyTraceBack_Type)
         branch->traits |= TRACE_TRAIT_TRACEBACK;
+    if (is_pile_on_tensor(walk, branches, number))
+        branch->holder = number;
     if (branch->is_final)
         return;
     branch->depth = above->depth + 1;

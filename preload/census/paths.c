@@ -187,6 +187,8 @@ static size_t write_link(struct writer *writer, const char *from, const struct n
     }
     if (label.is_found)
         write_name(writer, frame ? ".<locals>." : ".", label.name);
+    else if (rest[-1]->flags & NODE_TENSOR && python_is(to->object, PYTHON_DICT))
+        write_word(writer, ".", TENSOR_HOOKS, "");
     else if (python_is(from, PYTHON_DICT))
         write_key(writer, from, &label);
     else if (python_is_collection(from))

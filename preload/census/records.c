@@ -52,7 +52,7 @@ static uint32_t own_traits(const struct walk *walk, uint32_t node, const char *n
                                                                        : 0;
     for (const char *const *table = walk->framework->hooks; *table; table++)
         traits |= strcmp(*table, name) ? 0 : TRACE_TRAIT_HOOKS;
-    return traits;
+    return traits | (strcmp(name, TENSOR_HOOKS) ? 0 : TRACE_TRAIT_HOOKS);
 }
 
 /* MOST_GROUPS where there is no room. */

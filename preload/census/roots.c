@@ -105,14 +105,12 @@ static const char *context_of(const char *exception)
 static void add_unwound_frames(struct walk *walk, const char *sys)
 {
     const char *exception = NULL;
-    bool is_handled = python_handled_exceptions(python_thread(), &exception, 1);
-    if (!is_handled)
+    if (!python_handled_exceptions(python_thread(), &exception, 1))
         exception = python_dict_get(sys, "last_value");
     if (walk->reason != TRACE_CENSUS_EXIT &&
         (walk->reason != TRACE_CENSUS_FAILURE || !python_is_a(exception, "RuntimeError")))
         return;
-    if (!is_handled)
-        add_object_root(walk, context_of(exception), TRACE_ROOT_HANDLED, COST_OF(STAGE_TRACEBACKS));
+    add_object_root(walk, context_of(exception), TRACE_ROOT_HANDLED, COST_OF(STAGE_TRACEBACKS));
     unsigned depth = 0, count = 0;
     for (const char *traceback = traceback_of(exception); traceback && count++ < MOST_FRAMES;
          traceback = pointer_at(traceback, PYTHON_TRACEBACK_NEXT)) {

@@ -110,6 +110,8 @@ void walk_each(struct walk *walk, const char *module, const char *class_name,
 bool walk_path(const struct walk *walk, const char *object, char *out, size_t size);
 
 #define PATH_SIZE 240
+/* A tensor's table of hooks, which is no attribute. */
+#define TENSOR_HOOKS "<hooks>"
 
 /* The way to a node through its owners, without the indices at its end. */
 struct path {

@@ -171,10 +171,11 @@ static void search_graph(struct search *search, const struct census_tensor *root
 static int compare_ages(const void *left, const void *right)
 {
     const struct census_tensor *a = left, *b = right;
-    return (a->age > b->age) - (a->age < b->age) ?: (a->node > b->node) - (a->node < b->node);
+    return (a->age > b->age) - (a->age < b->age) ?: (a->bytes > b->bytes) - (a->bytes < b->bytes) ?: (a->node > b->node) - (a->node < b->node);
 }
 
-/* The oldest tensor goes first, so a carried state gets its history and the loss only the rest. */
+/* The oldest tensor goes first, so a carried state gets its history and the loss only the rest.
+ * Of one operator's results, the state is smaller than the sequence. */
 void savers_claim(struct census *census, size_t first_tensor)
 {
     struct search search = {.walk = &census->walk};

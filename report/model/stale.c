@@ -43,6 +43,8 @@ struct stale_walk {
     ARRAY(uint64_t) last_runs; /* by module's id */
     const struct origins *origins;
     uint32_t step;
+    uint64_t making_since; /* the first allocation for a new model after the last pass, or 0 */
+    uint32_t failed_stack;
     bool ends_in_failure; /* no pass began after the last one */
 };
 
@@ -174,6 +176,13 @@ static void consume(void *state, const struct event *events, size_t count, uint6
         walk->step = event->step;
         walk->ends_in_failure =
             event->kind == EVENT_OUT_OF_MEMORY || (walk->ends_in_failure && !event->starts);
+        walk->making_since = event->starts ? 0 : walk->making_since;
+        if (event->kind == EVENT_OUT_OF_MEMORY)
+            walk->failed_stack = event->stack;
+        if (!walk->making_since &&
+            (event->kind == EVENT_ALLOC || event->kind == EVENT_OUT_OF_MEMORY) &&
+            origin_of(walk->origins, event->stack)->evidence & SEEN_MODEL_MAKING)
+            walk->making_since = index;
         if (event->kind == EVENT_FREE)
             end_block(walk, ARRAY_AT(&walk->live, event->slot), index);
         if (event->kind != EVENT_ALLOC)
@@ -203,6 +212,19 @@ static bool succeeds(const struct stale_walk *walk, const struct instance *later
            ((earlier->was_trained && (later->was_trained || is_cut_short)) ||
             (!strcmp(earlier->listed->class_name, later->listed->class_name) &&
              (earlier->listed->parameters == later->listed->parameters || is_cut_short)));
+}
+
+/* The failure came while a model was being made, which need not have got into an inventory. */
+static bool died_making_its_like(const struct stale_walk *walk, const struct instance *earlier)
+{
+    const struct catalog *catalog = &walk->source->catalog;
+    if (!walk->ends_in_failure || !earlier->last_run || walk->making_since <= earlier->last_run ||
+        !(origin_of(walk->origins, walk->failed_stack)->evidence & SEEN_MODEL_MAKING))
+        return false;
+    for (uint32_t stack = walk->failed_stack; stack; stack = stack_caller(catalog, stack))
+        if (!strcmp(stack_frame(catalog, stack)->self_class, earlier->listed->class_name))
+            return true;
+    return earlier->was_trained;
 }
 
 /* No inventory lists a gradient, or the state of an optimizer whose model is gone. Such a block is
@@ -235,6 +257,10 @@ static void judge(struct stale_walk *walk, struct stale_models *stale, uint64_t 
             if (succeeds(walk, later, earlier) &&
                 (!earlier->successor || later->born < earlier->successor->born))
                 earlier->successor = later;
+    const struct instance unfinished = {.born = walk->making_since, .birth_step = walk->step};
+    ARRAY_FOREACH (earlier, &walk->instances)
+        if (!earlier->successor && died_making_its_like(walk, earlier))
+            earlier->successor = &unfinished;
     ARRAY_FOREACH (block, &walk->ended) {
         struct instance *owner = owner_of(walk, block);
         const struct instance *successor = owner ? owner->successor : NULL;
@@ -286,7 +312,9 @@ void stale_models_find(struct stale_models *stale, const struct model *model)
     struct stale_walk walk = {.source = model->source,
                               .device = model->source->devices.items[model->device].index,
                               .origins = model->origins};
-    if (!has_several_models(walk.source, walk.device))
+    bool may_have_died =
+        model->totals.failures && model->forward_passes && walk.source->inventories.count;
+    if (!may_have_died && !has_several_models(walk.source, walk.device))
         return;
     model_walk(model, consume, &walk);
     see_inventories_before(&walk, UINT64_MAX);

@@ -26,7 +26,7 @@ struct stale_models {
     ARRAY(struct stale_block) blocks; /* by slot, then by time */
 };
 
-/* Reads the events once more, if the run had several models. */
+/* Reads the events once more, if the run had several models, or a failure. */
 void stale_models_find(struct stale_models *stale, const struct model *model);
 void stale_models_deinit(struct stale_models *stale);
 

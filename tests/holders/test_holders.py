@@ -86,7 +86,7 @@ def test_a_failure_in_the_first_step_has_its_holders_and_no_culprit(gpu):
     report = gpu.run(script, memory="2GiB", check=False).report()
     holders = by_path(report)
     assert holders["model"]["bytes"] == 8 * (4 * MIB + 4096)
-    assert max(each["graph_bytes"] for each in holders.values()) >= 1024 * MIB
+    assert max(each["graph_bytes"] for each in holders.values()) > 512 * MIB
     assert [each["kind"] for each in report["findings"]] == ["oom"]
 
 

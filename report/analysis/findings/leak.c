@@ -217,8 +217,8 @@ static bool have_one_holder(const struct leak *one, const struct leak *other)
 {
     const struct listed_holder *a = one->found.holder, *b = other->found.holder;
     return a && b && a->path == b->path && a->function == b->function && a->root == b->root &&
-           one->sum.endless == other->sum.endless && one->sum.inferring == other->sum.inferring &&
-           !one->sum.concatenated && !other->sum.concatenated;
+           one->sum.endless == other->sum.endless && !one->sum.concatenated &&
+           !other->sum.concatenated;
 }
 
 /* One list may keep what several lines make. */

@@ -29,6 +29,8 @@ struct leak {
 
 struct found_holder leak_holder(const struct leak *leak, const struct context *context);
 
+bool leak_is_of_create_graph(const struct leak *leak);
+
 /* The caller frees both. */
 struct leak_cause {
     char *reason; /* a sentence for the summary, or NULL */

@@ -45,6 +45,14 @@ static bool ran_during(const struct backward_calls *calls, const struct leak *le
     return calls->last_event > leak->sum.first_event && calls->first_event < leak->sum.last_event;
 }
 
+bool leak_is_of_create_graph(const struct leak *leak)
+{
+    const struct listed_holder *holder = leak->found.holder;
+    bool may_be_a_grad = !holder || holder->root == ROOT_NONE || holder->root == ROOT_NATIVE ||
+                         holder->traits & HOLDER_IS_MODULE;
+    return may_be_a_grad && !leak->sum.concatenated && ran_during(&leak->signs->creating, leak);
+}
+
 static char *word_line(const struct context *context, uint32_t stack)
 {
     struct device_report *device = context->device;
@@ -87,7 +95,8 @@ static struct leak_cause graphs_kept(const struct leak *leak, const struct conte
         xstrdup("It is never detached, so its autograd graph reaches back through every round, "
                 "with the activations."),
         is_scalar ? xasprintf("Add `.item()` or `.detach()` to what goes into `%s`.%s", path, also)
-                  : xasprintf("Call `.detach()` on `%s` before it is carried into the next step.%s",
+                  : xasprintf("Call `.detach()` on what is carried from step to step: `%s`, or "
+                              "what it is computed from.%s",
                               path, also)};
 }
 
@@ -173,13 +182,10 @@ struct leak_cause leak_cause_of(const struct leak *leak, const struct context *c
         return (struct leak_cause){NULL, cure_words(CURE_GATHER_ON_CPU, origin->evidence, NULL)};
     const struct listed_holder *listed = leak->found.holder;
     bool is_outside = !listed || listed->root == ROOT_NONE || listed->root == ROOT_NATIVE;
-    bool may_be_a_grad = is_outside || listed->root == ROOT_CYCLE || !listed->length;
-    if (may_be_a_grad && ran_during(&leak->signs->creating, leak)) {
-        AUTO_FREE char *line = word_line(context, leak->signs->creating.stack);
+    if (leak_is_of_create_graph(leak)) {
         return (struct leak_cause){
-            xasprintf("backward(create_graph=True)%s gives each `.grad` a graph that leads back to "
-                      "its own tensor: a cycle that no collector sees.",
-                      line),
+            xstrdup("backward(create_graph=True) gives each `.grad` a graph that leads back to "
+                    "its own tensor: a cycle that no collector sees."),
             xstrdup("Use `torch.autograd.grad(..., create_graph=True)`, which sets no `.grad`. Or "
                     "set every `.grad` to None after the step, an input's too.")};
     }

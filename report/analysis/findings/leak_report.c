@@ -134,9 +134,9 @@ void leak_report(const struct leak *leak, const struct context *context)
     const struct growth *sum = &leak->sum;
     bool by_step = sum->per_step > 0;
     uint64_t rate = (uint64_t)llround(by_step ? sum->per_step : sum->per_visit);
-    struct finding *finding = leak->holds_graph
-                                  ? finding_add_at_call(context, sum->bytes, sum->stack)
-                                  : finding_add(context, sum->bytes, sum->stack);
+    uint32_t stack = leak_is_of_create_graph(leak) ? leak->signs->creating.stack : sum->stack;
+    struct finding *finding = leak->holds_graph ? finding_add_at_call(context, sum->bytes, stack)
+                                                : finding_add(context, sum->bytes, stack);
     finding_set_holder(finding, context, &leak->found);
     struct leak_cause cause = leak_cause_of(leak, context, &finding->holder);
     finding->summary = word_summary(leak, context, finding, rate, cause.reason);

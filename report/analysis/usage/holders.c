@@ -37,6 +37,13 @@ static bool begin(struct holders_walk *walk, const struct device_report *device)
     return true;
 }
 
+/* A program that has ended leaves cycles which were no garbage while it ran. */
+static bool is_left_at_exit(const struct recorded_census *census,
+                            const struct listed_holder *holder)
+{
+    return census->is_at_exit && holder->root == ROOT_CYCLE;
+}
+
 static void join(const struct holders_walk *walk, struct sighting *sighting)
 {
     const struct recorded_census *census = sighting->census;
@@ -68,7 +75,8 @@ static void join(const struct holders_walk *walk, struct sighting *sighting)
         held->count++;
         bool has_lasted = block->step < sighting->mark.step || (like.is_old && !like.by_graph);
         bool is_traced = like.holder->root != ROOT_NONE || census->search == SEARCH_WHOLE;
-        sighting->kept_bytes += has_lasted && is_traced ? block->bytes : 0;
+        sighting->kept_bytes +=
+            has_lasted && is_traced && !is_left_at_exit(census, like.holder) ? block->bytes : 0;
     }
     intern_deinit(&kinds);
 }
@@ -256,7 +264,9 @@ static void weigh_sighting(const struct sighting *sighting, held_filter *filter,
         /* A search that did not go everywhere proves nothing by what it missed. */
         bool is_missed =
             found->holder && found->holder->root == ROOT_NONE && census->search != SEARCH_WHOLE;
-        if (found->bytes && !is_missed && found->bytes >= best->bytes)
+        bool is_second_best = found->holder && is_left_at_exit(census, found->holder) &&
+                              best->count > 1 && best->holder->root != ROOT_CYCLE;
+        if (found->bytes && !is_missed && !is_second_best && found->bytes >= best->bytes)
             *best = *found;
     }
 }

@@ -37,11 +37,11 @@ def backward_creates_a_graph(fixed):
     optimizer = adam(critic)
     for _ in range(8):
         mixed = batch()[0].requires_grad_()
-        score = critic(mixed).sum()  # blamed
+        score = critic(mixed).sum()
         if fixed:
             (slope,) = torch.autograd.grad(score, mixed, create_graph=True)
         else:
-            score.backward(create_graph=True)
+            score.backward(create_graph=True)  # blamed
             slope = mixed.grad
         optimizer.zero_grad()
         critic(batch()[0]).mean().backward()
@@ -67,7 +67,7 @@ def state_never_detached(fixed):
         outputs, state = model(torch.randn(32, 16, WIDTH, device="cuda"), state)  # blamed
         outputs.sum().backward(retain_graph=not fixed)
         state = [part.detach() for part in state] if fixed else state
-    return leak("state", "Call `.detach()` on `state`", summary="never detached")
+    return leak("state", "carried from step to step", summary="never detached")
 
 
 def hook_left_on(fixed):
@@ -106,7 +106,7 @@ def tensor_hook_added_each_step(fixed):
         step(model, optimizer)
         if fixed:
             handle.remove()
-    return leak("model[0].weight._backward_hooks", "never removed", bytes=8 * mask.nbytes)
+    return leak("model[0].weight.<hooks>", "never removed", bytes=8 * mask.nbytes)
 
 
 def cached_method(fixed):

@@ -36,12 +36,12 @@ def results_keep_the_optimizer(fixed):
 
 
 def first_trial_still_in_its_variable(fixed):
-    baseline = nn.Linear(WIDTH, 4000).cuda()  # blamed
+    baseline = nn.Linear(WIDTH, 1024).cuda()  # blamed
     train(baseline, adam(baseline))
     held = size_of(baseline.parameters())
     if fixed:
         del baseline
-    model = nn.Linear(WIDTH, 4000).cuda()
+    model = nn.Linear(WIDTH, 1024).cuda()
     train(model, adam(model), steps=5)
     return {"holder": "baseline", "bytes": held, "advice": "`del`"}
 
@@ -49,7 +49,7 @@ def first_trial_still_in_its_variable(fixed):
 def trainers_in_a_cycle(fixed):
     class Trainer:
         def __init__(self):
-            self.model = nn.Linear(WIDTH, 4000).cuda()  # blamed
+            self.model = nn.Linear(WIDTH, 1024).cuda()  # blamed
             self.optimizer, self.callbacks = adam(self.model), [self.fit]
 
         def fit(self):
