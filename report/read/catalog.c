@@ -81,3 +81,11 @@ uint32_t catalog_add_shape(struct catalog *catalog, struct shape shape)
     }
     return entry.id;
 }
+
+bool stack_passes_through(const struct catalog *catalog, uint32_t stack, const char *name)
+{
+    for (; stack && !stack_frame(catalog, stack)->is_python; stack = stack_caller(catalog, stack))
+        if (strstr(stack_frame(catalog, stack)->function, name))
+            return true;
+    return false;
+}

@@ -75,6 +75,9 @@ static inline uint32_t stack_caller(const struct catalog *catalog, uint32_t stac
     return catalog->stacks.items[stack].caller;
 }
 
+/* Whether a native frame below the innermost Python one has this in its name. */
+bool stack_passes_through(const struct catalog *catalog, uint32_t stack, const char *name);
+
 /* Frames that differ only in the class of `self` are one line, and have equal keys. */
 struct line_key {
     const char *file, *function;

@@ -17,6 +17,7 @@ static __attribute__((noinline)) uint32_t find_arena(struct transcriber *self, u
         self->requests.why_not = "it uses too many streams and memory pools";
     if (arena.is_new)
         put(self, (struct request){.kind = REQUEST_ARENA, .size = key >> 32 != 0});
+    self->requests.has_private_pools |= key >> 32 != 0;
     self->last_arena_key = key;
     return self->last_arena = arena.id;
 }

@@ -74,27 +74,49 @@ void context_revisit(const struct context *context, context_consumer *consume, v
     model_walk(&context->device->model, revisit_batch, &revisit);
 }
 
+struct products {
+    uint64_t count;
+    uint32_t pass;
+    struct intern_table modules;
+    ARRAY(uint32_t) first_pass; /* by module */
+    bool recur;                 /* a module multiplied in two passes */
+};
+
 static void count_products(void *state, const struct context *context, const struct event *events,
                            size_t count)
 {
-    uint64_t *products = state;
-    for (const struct event *event = events; event < events + count; event++)
-        *products += event->kind == EVENT_ALLOC && event->bucket != BUCKET_WORKSPACE &&
-                     (context_evidence(context, event->stack) & (SEEN_MATMUL | SEEN_AUTOCAST)) ==
-                         SEEN_MATMUL;
+    struct products *products = state;
+    products->pass += events->starts == STARTS_PASS;
+    for (const struct event *event = events; event < events + count; event++) {
+        if (event->kind != EVENT_ALLOC || event->bucket == BUCKET_WORKSPACE ||
+            (context_evidence(context, event->stack) & (SEEN_MATMUL | SEEN_AUTOCAST)) !=
+                SEEN_MATMUL)
+            continue;
+        products->count++;
+        if (!event->module)
+            continue;
+        uint32_t module = intern(&products->modules, &event->module, sizeof event->module).id;
+        uint32_t *first = ARRAY_AT(&products->first_pass, module);
+        *first = *first ?: products->pass;
+        products->recur |= *first != products->pass;
+    }
 }
 
-/* Whether there were more matrix products than there are weight matrices. */
+/* Whether a module ran twice. Where the input tells no instances apart: whether there were more
+ * matrix products than there are weight matrices. */
 static bool has_reused_weights(const struct context *context)
 {
-    uint64_t products = 0;
+    struct products products = {0};
     uint64_t matrices = 0;
     context_revisit(context, count_products, &products);
     ARRAY_FOREACH (holding, &context->worst->holdings)
         if (holding->block.bucket == BUCKET_PARAMETER &&
             context_shape(context, holding->block.shape)->rank >= 2)
             matrices += holding->count;
-    return products > matrices;
+    bool reused = products.modules.count ? products.recur : products.count > matrices;
+    intern_deinit(&products.modules);
+    ARRAY_FREE(&products.first_pass);
+    return reused;
 }
 
 void context_conclude(struct context *context)
@@ -110,6 +132,15 @@ void context_conclude(struct context *context)
 const char *worst_moment_name(const struct context *context)
 {
     return context->died ? "the failure" : "the peak";
+}
+
+const char *advice_if_backward_is_due(const struct context *context)
+{
+    const struct model *model = &context->device->model;
+    return context->died && !model->backward_passes && model->inventory &&
+                   model->inventory->optimizers.count
+               ? " If one `backward()` is to follow all these calls, make it after every few."
+               : "";
 }
 
 uint32_t user_call_of(const struct context *context, uint32_t stack)
@@ -174,6 +205,14 @@ void finding_advise_setting(struct finding *finding, const struct context *conte
                                 what_if->why_estimated ? " (an estimate)" : "", effect,
                                 what_if->warning ? " " : "", what_if->warning ?: "");
     finding->paste = xstrdup(what_if->paste);
+}
+
+uint64_t bytes_found(const struct context *context, const char *kind)
+{
+    uint64_t bytes = 0;
+    ARRAY_FOREACH (finding, &context->device->findings)
+        bytes += strcmp(finding->kind, kind) ? 0 : finding->bytes;
+    return bytes;
 }
 
 bool was_found(const struct context *context, const char *kind, uint32_t stack)

@@ -87,8 +87,16 @@ static inline bool is_worth_a_change(const struct context *context, uint64_t byt
     return is_share_of_peak(context, bytes, 20);
 }
 
+static inline bool passes_through(const struct context *context, uint32_t stack, const char *name)
+{
+    return stack_passes_through(context->device->catalog, stack, name);
+}
+
 /* "the peak" or "the failure". */
 const char *worst_moment_name(const struct context *context);
+
+/* A sentence for graphs that piled up before a first backward pass could show their use, or "". */
+const char *advice_if_backward_is_due(const struct context *context);
 
 /* The leading part of `stack` that ends at the user's line which called the model, or 0. */
 uint32_t user_call_of(const struct context *context, uint32_t stack);
@@ -105,5 +113,7 @@ void finding_set(struct finding *finding, const char *name, uint64_t value);
 void finding_advise_setting(struct finding *finding, const struct context *context,
                             const char *change);
 
+/* The bytes of the findings of this kind so far. */
+uint64_t bytes_found(const struct context *context, const char *kind);
 /* Whether an earlier detector found this kind: at this stack, or at any for 0. */
 bool was_found(const struct context *context, const char *kind, uint32_t stack);

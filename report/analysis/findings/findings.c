@@ -6,6 +6,8 @@
 #include "report/analysis/findings/context.h"
 #include "report/base/size.h"
 
+#define GROWTH_PARTS 8
+
 enum requirement {
     NEEDS_NOTHING,
     NEEDS_DEVICE,
@@ -67,26 +69,35 @@ static void consume(void *state, const struct event *events, size_t count, uint6
 
 COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack))
 
-/* Where the tensors filled the GPU: the largest finding that can, and whose cure would make up for
- * what the job lacks. Some kinds are the request's own story, and explain it whatever their size.
- */
+/* Where the tensors as they were would have fitted, but for the cache. What was still growing would
+ * have filled that room too. */
+static bool outweighs_cache(const struct finding *finding, const struct failure *failure)
+{
+    if (!strcmp(finding->kind, "graph_pools"))
+        return failure->cause == CAUSE_GRAPH_POOLS;
+    return has_word(" leak second_order deferred_backward giant_tensor ", finding->kind) &&
+           finding->bytes >= MAX(failure->bytes, failure->account.mark.allocated / GROWTH_PARTS);
+}
+
+/* The largest finding that can fill the GPU, and whose cure would make up for what the job lacks.
+ * Some kinds are the request's own story, and explain it whatever their size. */
 static const struct finding *find_culprit(const struct device_report *device)
 {
-    static const char *const stories[] = {"failed_attempt", "outlier_batch", "giant_tensor",
-                                          "kv_budget"};
     const struct failure *failure = device->cache->fatal;
     if (!failure)
         return NULL;
+    static const char *const stories[] = {"failed_attempt", "outlier_batch", "kv_budget"};
     for (size_t i = 0; i < COUNT_OF(stories); i++)
         ARRAY_FOREACH (finding, &device->findings)
             if (!strcmp(finding->kind, stories[i]))
                 return finding;
-    if (failure->cause != CAUSE_TENSORS && failure->cause != CAUSE_FULL)
-        return NULL;
+    bool tensors_fill = failure->cause == CAUSE_TENSORS || failure->cause == CAUSE_FULL;
     /* One that was measured at the failure would have grown with the rest of the step. */
     uint64_t enough = MIN(failure->lacking ?: failure->bytes, failure->account.mark.allocated / 2);
     ARRAY_FOREACH (finding, &device->findings)
-        if (finding->can_cause_failure && finding->bytes >= enough)
+        if (finding->can_cause_failure &&
+            (tensors_fill ? finding->bytes >= enough
+                          : failure->cause != CAUSE_OUTSIDE && outweighs_cache(finding, failure)))
             return finding;
     return NULL;
 }

@@ -49,6 +49,10 @@ static void consume(void *state, const struct context *context, const struct eve
     struct leak_walk *walk = state;
     for (size_t i = 0; i < count; i++) {
         const struct event *event = &events[i];
+        if (event->kind == EVENT_GRAPH && event->bytes != GRAPH_REPLAY) {
+            walk->signs.captures += event->bytes == GRAPH_BEGIN;
+            walk->signs.last_capture = context->first_index + i;
+        }
         if (event->kind != EVENT_ALLOC)
             continue;
         if (event->roles & BLOCK_CAST)
@@ -75,6 +79,13 @@ static bool is_meant(const struct leak *leak, const struct context *context)
 {
     const struct growth *growth = &leak->largest;
     if (context->stopped_in_first_forward && growth->grad_on)
+        return true;
+    /* Each CUDA graph keeps its inputs and results. */
+    if (leak->signs->captures >= growth->rises && growth->last_event <= leak->signs->last_capture)
+        return true;
+    /* The graphs of an inner loop or of a long round have a finding of their own. */
+    if (growth->grad_on && (bytes_found(context, "second_order") >= leak->sum.bytes / 2 ||
+                            (!growth->endless && was_found(context, "deferred_backward", 0))))
         return true;
     /* Layers that are unfrozen one by one add gradients, but never more than there are weights. */
     const uint64_t *peaks = context->device->usage->bucket_peaks;

@@ -13,6 +13,7 @@ struct backward_calls {
 /* What the whole run shows of causes. */
 struct leak_signs {
     struct backward_calls retaining, creating; /* with retain_graph; with create_graph into .grad */
+    uint64_t captures, last_capture;           /* of CUDA graphs: how many, and the event */
     bool casts_pile_up;                        /* autocast's copies */
 };
 

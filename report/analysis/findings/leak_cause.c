@@ -84,7 +84,8 @@ static struct leak_cause graphs_kept(const struct leak *leak, const struct conte
         retains ? xasprintf(" Drop `retain_graph=True`%s, which stops backward from freeing them.",
                             line)
         : leak->largest.inferring
-            ? xstrdup(" If the call does not train, run it under `torch.no_grad()`.")
+            ? xasprintf(" If the call does not train, run it under `torch.no_grad()`.%s",
+                        advice_if_backward_is_due(context))
             : xstrdup("");
     if (!is_one_graph(&leak->found, context))
         return (struct leak_cause){

@@ -295,7 +295,8 @@ static bool is_certain(const struct caller *caller, const struct context *contex
 {
     const struct suspicion *unused = &caller->unused;
     const uint64_t *peaks = context->device->usage->bucket_peaks;
-    if (context->stopped_in_first_forward)
+    if (context->stopped_in_first_forward ||
+        (caller->trains && was_found(context, "deferred_backward", 0)))
         return false;
     /* One step that was skipped for a loss that was not finite, or one trial before training. */
     uint64_t in_training = context->device->usage->forward.mark.buckets[BUCKET_ACTIVATION];
@@ -316,10 +317,11 @@ static void report(const struct caller *caller, const struct context *context)
         "%" PRIu32 " forward pass%s from this line kept activations for a backward pass that "
         "never came.",
         unused->passes, unused->passes == 1 ? "" : "es");
-    finding->advice = xstrdup(
+    finding->advice = xasprintf(
         "If the call does not train, as in validation or for a teacher, put it under `with "
         "torch.no_grad():`. `model.eval()` and a later `.detach()` do not stop the graph from "
-        "being built.");
+        "being built.%s",
+        advice_if_backward_is_due(context));
     finding_seek_holder(finding, context, finding->stack);
     finding_set(finding, "passes", unused->passes);
 }

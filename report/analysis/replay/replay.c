@@ -10,6 +10,7 @@ struct player {
     ARRAY(uint32_t) blocks; /* by name */
     uint32_t recorded;      /* which of the requests' settings hold */
     struct replay_outcome outcome;
+    uint32_t shared_arena; /* the first private one that was used */
 
     /* While checking. */
     bool paused, retrying;
@@ -179,6 +180,16 @@ static inline bool play_request(struct player *player, const struct request *req
     return checks ? check(player, request) : obey(player, request);
 }
 
+static void move_from_pool(struct player *player, struct request *request)
+{
+    const struct allocator *allocator = &player->allocator;
+    bool has_arena = request->kind == REQUEST_ALLOC || request->kind == REQUEST_FAILED;
+    if (!has_arena || !allocator->pools.items[pool_number(request->arena, false)].is_private)
+        return;
+    player->shared_arena = player->shared_arena ?: request->arena;
+    request->arena = player->plan->pools == POOLS_SHARED ? player->shared_arena : 0;
+}
+
 static void play_chunk(struct player *player, uint32_t chunk, uint32_t *buffer)
 {
     const struct request_log *log = &player->requests->log;
@@ -188,6 +199,8 @@ static void play_chunk(struct player *player, uint32_t chunk, uint32_t *buffer)
     for (size_t at = 0; going && at < log->chunks.items[chunk].length;) {
         struct request request;
         at = (size_t)(request_log_read(words + at, &request) - words);
+        if (player->plan->pools)
+            move_from_pool(player, &request);
         going = play_request(player, &request, checks);
     }
     player->outcome.stopped = !going;

@@ -3,6 +3,14 @@
 
 #include "report/analysis/replay/requests.h"
 
+/* Where the requests go that were made in private pools. */
+enum pool_rule {
+    POOLS_AS_RECORDED,
+    POOLS_SHARED, /* to the first such pool */
+    POOLS_NONE,   /* to the default pool */
+    POOL_RULE_COUNT,
+};
+
 struct replay_plan {
     /* Take segments' addresses and releases from the recording, on a device that refuses nothing,
      * and stop at the first block or segment that the model gets wrong. */
@@ -15,6 +23,7 @@ struct replay_plan {
      * fraction allows. */
     int64_t crowding;
     enum tie_rule ties;
+    enum pool_rule pools;
     bool plays_repeats; /* do not skip steps that repeat; the result is the same */
 };
 

@@ -13,7 +13,7 @@ struct requests {
     uint64_t most_held, most_reserved, most_outside;
     uint64_t shortages;    /* refusals, failures, and releases not asked for */
     int64_t address_trend; /* new segments above the one before, less those below it */
-    bool starts_late, has_gap;
+    bool starts_late, has_gap, has_private_pools;
     bool has_own_pages;  /* a segment was mapped by other code than the allocator's, or slept */
     bool shares_memory;  /* with another process */
     const char *why_not; /* the reason why it cannot be replayed, or NULL */

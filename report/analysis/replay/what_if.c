@@ -179,6 +179,16 @@ static void replay_all(struct jobs *jobs)
     ARRAY_FREE(&jobs->predictions);
 }
 
+static void replay_pool_rules(const struct jobs *jobs)
+{
+    for (enum pool_rule rule = POOLS_SHARED; rule < POOL_RULE_COUNT; rule++) {
+        struct replay_plan plan = {
+            .device_bytes = jobs->requests->device_bytes, .ties = jobs->ties, .pools = rule};
+        struct replay_outcome outcome = replay(jobs->requests, &plan);
+        jobs->what_if->pool_peaks[rule] = outcome.stopped ? 0 : outcome.peak_reserved;
+    }
+}
+
 static bool gains(const struct prediction *prediction, const struct what_if *what_if,
                   const struct requests *requests, bool died)
 {
@@ -275,6 +285,8 @@ void what_if_init(struct what_if *what_if, const struct device_report *device,
                         .died = died,
                         .find_smallest = device->request->what_if_count > 0};
     replay_all(&jobs);
+    if (requests->has_private_pools)
+        replay_pool_rules(&jobs);
     bool unreadable = what_if->check.unreadable || what_if->recorded.outcome.unreadable;
     ARRAY_FOREACH (prediction, &what_if->predictions)
         unreadable |= prediction->outcome.unreadable;

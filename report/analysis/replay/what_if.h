@@ -24,6 +24,8 @@ struct what_if {
     bool has_own_pages;          /* some pool does, which rules out expandable segments */
     struct prediction recorded;
     ARRAY(struct prediction) predictions; /* those asked for come first */
+    /* Peak reserved under the other rules for private pools; 0 in a run that has none. */
+    uint64_t pool_peaks[POOL_RULE_COUNT];
 
     const struct prediction *rescue; /* under which the last failed request fits best, or NULL */
     bool none_helps; /* replay fails where the run died, under all the usual settings too */

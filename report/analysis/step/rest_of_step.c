@@ -60,6 +60,12 @@ static bool is_from_pass(const struct sample_block *block)
             block->bucket == BUCKET_WORKSPACE);
 }
 
+static bool is_softmax(const struct sample *draft, uint32_t stack)
+{
+    return stack_passes_through(draft->catalog, stack, "softmax") &&
+           !stack_passes_through(draft->catalog, stack, "log_softmax");
+}
+
 /* A node holds the gradient that it was given and the one that it makes, beside what it saved. */
 static void run_node(struct sample *draft, size_t saved, int gradients)
 {
@@ -72,7 +78,10 @@ static void run_node(struct sample *draft, size_t saved, int gradients)
     gradient.verdict = is_output ? VERDICT_LOSS : VERDICT_BACKWARD_SCRATCH;
     gradient.bucket = (uint8_t)verdict_bucket(gradient.verdict);
     size_t first = draft->blocks.count;
-    for (int i = 0; (!dtype || dtype_is_floating(dtype)) && i < gradients; i++)
+    int count = !dtype || dtype_is_floating(dtype) ? gradients : 0;
+    /* Softmax multiplies the first by its result before it makes the second. */
+    count += count && is_softmax(draft, gradient.stack);
+    for (int i = 0; i < count; i++)
         projection_add(draft, gradient);
     projection_free(draft, saved);
     draft->blocks.items[saved].freed_after = gradient.stack;
