@@ -19,6 +19,7 @@
 #define TRACE_MAX_TEXT 4096
 #define TRACE_MAX_STACK_DEPTH 4096
 #define TRACE_MAX_RANK 64
+#define TRACE_MAX_DOUBTS 256
 #define TRACE_MAX_DEFINITIONS (UINT32_C(1) << 25) /* of each kind */
 #define TRACE_MAX_PLACES (UINT32_C(1) << 26)      /* and sites, between two key frames */
 #define TRACE_MAX_BLOCK (UINT64_C(1) << 50)
@@ -142,6 +143,18 @@ enum trace_definition {
     /* Of the last object, or of the last list or table one level up: depth, key, enum trace_value,
      * value. */
     TRACE_SETTING,
+
+    /* A value that the simulated GPU does not know may have changed an allocation: file, line,
+     * enum trace_direction, text. */
+    TRACE_DOUBT = 20,
+};
+
+/* What a real run is likely to need, compared with the simulated one. */
+enum trace_direction {
+    TRACE_NEEDS_EITHER,
+    TRACE_NEEDS_MORE,
+    TRACE_NEEDS_LESS,
+    TRACE_DIRECTION_COUNT,
 };
 
 enum trace_object {

@@ -10,6 +10,7 @@
 
 #include "preload/base/shell.h"
 #include "preload/base/size.h"
+#include "preload/doubts.h"
 #include "preload/facts.h"
 #include "preload/output/epoch.h"
 #include "preload/output/file.h"
@@ -103,6 +104,7 @@ static bool open_trace(void)
     if (!definitions_open())
         return false;
     facts_start_writing();
+    doubts_start_writing();
     return true;
 }
 
@@ -182,6 +184,7 @@ static void forget_parent(void)
         epochs_forget();
         definitions_forget();
         facts_stop_writing();
+        doubts_stop_writing();
         session = (struct session){0};
     }
     FOR_EACH_FRAMEWORK_WITH (row, forget_parent)

@@ -7,6 +7,7 @@
 #include "preload/cuda/driver.h"
 #include "preload/cuda/nvml.h"
 #include "preload/cuda/virtual.h"
+#include "preload/doubts.h"
 #include "preload/symbols.h"
 
 /* Threads share these without a lock: at worst one measures once too often, or without NVML. */
@@ -26,6 +27,9 @@ static void describe_driver(void)
     const char *profile = simulated_gpu ? simulated_gpu() : NULL;
     if (profile)
         record_fact(TRACE_FACT_SIMULATED_GPU, profile);
+    void (*on_doubt)(doubt_listener *) = symbol_next("vramtrace_sim_on_doubt");
+    if (on_doubt)
+        on_doubt(record_doubt);
     int version;
     if (DRIVER(cuDriverGetVersion, &version) == CUDA_SUCCESS) {
         char text[32];

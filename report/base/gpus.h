@@ -24,6 +24,11 @@ extern const size_t gpu_profile_count;
 /* And for NCCL's buffers, once it works with other GPUs. */
 #define NCCL_ALLOWANCE (UINT64_C(1484) << 20)
 
+/* No published run on a real GPU took more than the simulated one by over this share or these
+ * bytes, whichever is more. docs/verification.md has the rows. */
+#define SIMULATION_SHORTFALL_PERCENT 6
+#define SIMULATION_SHORTFALL_BYTES (UINT64_C(600) << 20)
+
 /* The smallest that has this much memory, or NULL. */
 const struct gpu_profile *gpu_profile_with(uint64_t bytes);
 

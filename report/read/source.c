@@ -112,6 +112,7 @@ void source_close(struct source *source)
     if (source->descriptor >= 0)
         close(source->descriptor);
     ARRAY_FREE(&source->run.notes);
+    doubts_free(&source->run.doubts);
     ARRAY_FREE(&source->devices);
     ARRAY_FOREACH (inventory, &source->inventories)
         inventory_deinit(inventory);

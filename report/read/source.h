@@ -5,6 +5,7 @@
 #include "report/base/error.h"
 #include "report/read/catalog.h"
 #include "report/read/census.h"
+#include "report/read/doubt.h"
 #include "report/read/event.h"
 #include "report/read/framework.h"
 #include "report/read/inventory.h"
@@ -47,6 +48,7 @@ struct run_info {
     int exit_status;
     /* Sentences for the user about what this recording lacks. */
     ARRAY(const char *) notes;
+    doubt_list doubts;
 };
 
 #define TORCH_VERSION(major, minor) ((major)*1000UL + (minor))

@@ -98,6 +98,7 @@ class Gpu:
 
     model, memory, gpus  as --simulate, --memory and --gpus
     world_size           as --world-size
+    routing              as --routing
     trace                false for --no-trace
     alloc_conf           the value of PYTORCH_CUDA_ALLOC_CONF
     env                  more environment variables
@@ -124,6 +125,7 @@ class Gpu:
         memory=None,
         gpus=None,
         world_size=None,
+        routing=None,
         trace=True,
         alloc_conf=None,
         env=None,
@@ -133,6 +135,7 @@ class Gpu:
         flags += ["--memory", memory] if memory else []
         flags += ["--gpus", gpus] if gpus else []
         flags += ["--world-size", world_size] if world_size else []
+        flags += ["--routing", routing] if routing else []
         flags += [] if trace else ["--no-trace"]
         base = {name: value for name, value in os.environ.items() if not NOT_INHERITED.match(name)}
         base.update(QUIET_AND_OFFLINE)

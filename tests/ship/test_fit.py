@@ -58,8 +58,11 @@ class Fit:
 
     def run(self, source, *flags):
         (self.folder / "train.py").write_text(source)
+        return self.call(*SIMULATE, *flags, "--", *self.command())
+
+    def command(self):
         warm = [sys.executable, "-S", Path(__file__).with_name("warm_python.py")]
-        return self.call(*SIMULATE, *flags, "--", *warm, self.gpu._server(True), "train.py", "{}")
+        return [*warm, self.gpu._server(True), "train.py", "{}"]
 
     def answer(self, source, *flags, status=0):
         result = self.run(source, "--json", *flags)
@@ -100,6 +103,37 @@ def test_text_gives_the_answer_the_headroom_and_the_buckets(fit):
         assert phrase in result.stdout
     assert max(map(len, result.stdout.splitlines())) <= 80
     assert f"{{}} = {value + 16} " in result.stderr
+
+
+def test_a_margin_is_kept_from_a_whole_gpu_unless_it_is_waived(fit):
+    mib = 1 << 20
+    total = 15095 * mib
+    (fit.folder / "train.py").write_text(
+        "import sys, torch; torch.empty(int(sys.argv[1]) << 20, dtype=torch.uint8, device='cuda')"
+    )
+    search = ["--simulate", "t4", "--multiple", "100", "--min", "13000", "--json"]
+    kept, waived = (
+        json.loads(fit.call(*search, *flags, "--", *fit.command()).stdout)
+        for flags in ([], ["--margin", "0"])
+    )
+    assert kept["margin"] == pytest.approx(0.06 * total, abs=mib)
+    assert (kept["value"], waived["value"], waived["margin"]) == (13700, 14600, 0)
+    assert kept["total"] == waived["total"] == total
+    assert kept["headroom"] - waived["headroom"] == 900 * mib
+
+    for flags in (["--margin", "1GiB"], ["--simulate", "t4", "--margin", "8GiB"]):
+        refused = fit.call(*flags, "--", *fit.command())
+        assert (refused.returncode, "--margin" in refused.stderr) == (2, True)
+
+
+def test_an_answer_in_doubt_says_so(fit):
+    steered = script(steps=1, after="if model[0].bias.sum() > 0: train(2 * value)")
+    text = fit.run(steered, "--max", "2").stdout
+    assert "2 MAY FIT" in text and "FITS" not in text
+    line = steered.count("\n")
+    assert f"DOUBT train.py:{line}:" in text
+    assert [doubt["line"] for doubt in fit.answer(steered, "--max", "2")["doubts"]] == [line]
+    assert fit.answer(script(steps=1), "--max", "2")["doubts"] == []
 
 
 def test_an_endless_run_is_stopped_once_its_steps_repeat(fit):

@@ -51,6 +51,51 @@ def test_ddp_runs_as_one_rank_of_many(gpu):
     assert run.json == pytest.approx(4 * WEIGHTS, abs=MIB)
 
 
+@pytest.mark.parametrize("eagerly", [False, True])
+def test_every_subgroup_of_a_mesh_has_its_own_size(gpu, eagerly):
+    script = f"""
+    import json, torch, torch.distributed as dist
+    from torch.distributed.device_mesh import init_device_mesh
+    dist.init_process_group("nccl", device_id=torch.device("cuda:0") if {eagerly} else None)
+    cube = init_device_mesh("cuda", (2, 4, 8), mesh_dim_names=("pp", "dp", "tp"))
+    plane = init_device_mesh("cuda", (16, 4))
+    groups = [*cube.get_all_groups(), *plane.get_all_groups(), dist.new_group([0, 5, 9])]
+    groups.append(cube["dp", "tp"]._flatten().get_group())
+    dist.new_group([1, 2])
+    sums = []
+    for group in groups:
+        one = torch.ones(1, dtype=int, device="cuda")
+        gathered = one.new_zeros(group.size())
+        dist.all_gather_into_tensor(gathered, one, group=group)
+        dist.reduce_scatter_tensor(one, gathered, group=group)
+        sums.append(one.item())
+    print(json.dumps(sums))
+    dist.destroy_process_group()
+    """
+    assert gpu.run(script, world_size=64, trace=False).json == [2, 4, 8, 16, 4, 3, 32]
+
+
+def test_fsdp_over_tensor_parallelism_holds_one_share_of_each_weight(gpu):
+    script = f"""{START}
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor import parallel
+    mesh = init_device_mesh("cuda", (8, 8), mesh_dim_names=("dp", "tp"))
+    model = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024, bias=False) for _ in range(8))).cuda()
+    styles = (parallel.ColwiseParallel, parallel.RowwiseParallel)
+    parallel.parallelize_module(model, mesh["tp"], {{str(i): styles[i % 2]() for i in range(8)}})
+    fully_shard(model, mesh=mesh["dp"])
+    optimizer = torch.optim.AdamW(model.parameters())
+    model(torch.randn(8, 1024).cuda()).sum().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+    print(torch.cuda.memory_allocated())
+    """
+    run = gpu.run(script, "nccl", world_size=64)
+    assert run.json == pytest.approx(3 * WEIGHTS / 64, rel=0.01)
+    assert not run.report()["doubts"]
+
+
 def test_small_collectives_move_their_data(gpu):
     script = f"""{START}
     def mine(*values):

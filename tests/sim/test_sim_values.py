@@ -32,7 +32,22 @@ def test_integer_operators_agree_with_the_cpu(gpu):
             lambda a, b: a.sum(), lambda a, b: a.sum(0), lambda a, b: a.amax(-1),
             lambda a, b: a.amin(0), lambda a, b: a.max(), lambda a, b: a.min(),
             lambda a, b: a.cumsum(0), lambda a, b: a.cumsum(-1),
-            lambda a, b: torch.cat([a, a], 0),
+            lambda a, b: torch.cat([a, a], 0), lambda a, b: a.masked_fill(a > 1, 0),
+            lambda a, b: a.unique(), lambda a, b: a.unique(return_counts=True)[1],
+            lambda a, b: a.flatten().unique_consecutive(return_inverse=True)[1],
+            lambda a, b: a.nonzero(), lambda a, b: a[a > 0], lambda a, b: a.masked_select(a != 1),
+            lambda a, b: a.long().sort().values, lambda a, b: a.long().argsort(stable=True),
+            lambda a, b: a.long().argmax(), lambda a, b: a.tril(), lambda a, b: a.clone().triu_(),
+            lambda a, b: a.roll(1, -1), lambda a, b: a.flip(0), lambda a, b: a.long() // 2 % 3,
+            lambda a, b: a.clamp(0, 2), lambda a, b: b.bincount(), lambda a, b: a.long().diff(),
+            lambda a, b: a.gather(-1, a.long().abs() % len(b)), lambda a, b: b[b.long() % len(b)],
+            lambda a, b: a.long().scatter_add(-1, a.long() * 0, a.long()),
+            lambda a, b: a.index_put([a > 0], a.new_ones([])), lambda a, b: torch.stack([a, a]),
+            lambda a, b: a.repeat_interleave(b.long(), -1), lambda a, b: a.long().cummax(0)[0],
+            lambda a, b: torch.searchsorted(b.long().sort().values, a.long().contiguous()),
+            lambda a, b: torch.nn.functional.one_hot(b.long()),
+            lambda a, b: torch.nn.functional.pad(a, (1, 2), value=1),
+            lambda a, b: (a.float() / 2).ceil().long(), lambda a, b: a.count_nonzero(),
             lambda a, b: torch.arange(7, -9, -3, device=a.device),
         ]
         types = [torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64]
@@ -51,9 +66,25 @@ def test_integer_operators_agree_with_the_cpu(gpu):
             compared += 1
         print(compared)
     """
-    run = gpu.run(script, trace=False)
-    assert run.json > 280
-    assert not warnings_by_line(run)
+    run = gpu.run(script)
+    assert run.json > 480
+    assert not run.report()["doubts"]
+
+
+def test_sixteen_million_integers_are_computed_in_little_host_memory(gpu):
+    script = """
+        import json, resource, torch
+        def host(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
+        ids, before = torch.arange(1 << 24).view(4096, -1), host()
+        mask = (ids.cuda() < 5000).tril()
+        kept = [mask.logical_not() for _ in range(100)]
+        count = int(ids.cuda().masked_fill(kept[-1], 0).count_nonzero())
+        print(json.dumps([count, host() - before]))
+    """
+    run = gpu.run(script)
+    assert run.json[0] == 2
+    assert run.json[1] < 1 << 30 < 100 << 24
+    assert not run.report()["doubts"]
 
 
 def test_a_known_mask_selects_the_right_number_of_rows(gpu):
@@ -69,18 +100,19 @@ def test_a_known_mask_selects_the_right_number_of_rows(gpu):
     assert "right for this data" in warnings_by_line(run)[5]
 
 
-def test_a_known_tensor_that_a_kernel_changed_is_no_longer_trusted(gpu):
+def test_a_known_tensor_that_unknown_values_changed_is_no_longer_trusted(gpu):
     script = """
         import torch
         def known(): return torch.tensor([[3, 1], [2, 0]]).cuda()
-        known().sort().values.tolist()
-        known().triu_().tolist()
-        known().index_add_(0, known()[1] * 0, known()).tolist()
-        known().scatter_(0, known() * 0, 9).tolist()
-        known().masked_fill_(known() > 1, 9).tolist()
-        known().random_().tolist()
+        unknown = torch.randn(2, 2, device="cuda").long()
+        torch.empty(known().add_(unknown).tolist()[0])
+        torch.empty(known().index_add_(0, unknown[0], known()).tolist()[0])
+        torch.empty(known().scatter_(0, unknown, 9).tolist()[0])
+        torch.empty(known().masked_fill_(unknown > 1, 9).tolist()[0])
+        torch.empty(known().copy_(unknown).tolist()[0])
+        torch.empty(known().masked_fill_(known() > 1, 9).tolist()[0])
     """
-    assert list(warnings_by_line(gpu.run(script, trace=False))) == [3, 4, 5, 6, 7, 8]
+    assert list(warnings_by_line(gpu.run(script, trace=False))) == [4, 5, 6, 7, 8]
 
 
 def test_checks_on_unknown_values_pass(gpu):
@@ -122,14 +154,14 @@ def test_warnings_name_the_line_and_the_consequence(gpu):
         import torch
         class SparseMoeBlock(torch.nn.Module):
             def forward(self, scores):
-                return scores.argmax(-1).tolist()
+                return scores[:, : scores.argmax(-1).tolist()[0]]
         x = torch.randn(8, 8, device="cuda", requires_grad=True)
         for _ in range(3):
             x.nonzero()
             x[x > 0]
             SparseMoeBlock()(x)
-            if x.sum() > 0: pass
-            if x.sum().item() < 0.1: pass
+            if x.sum() > 0: x + 1
+            if x.sum().item() < 0.1: x + 1
             loss = x.sum().item()
             print(x.sum(), f"{x.sum():.2f}")
             torch.save(x, "x.pt")
@@ -141,8 +173,8 @@ def test_warnings_name_the_line_and_the_consequence(gpu):
     """
     run = gpu.run(script, trace=False)
     found = warnings_by_line(run)
-    expected = {4: "expert routing", 7: "nonzero", 8: "nonzero", 19: "GradScaler"}
-    expected |= dict.fromkeys([10, 11, 16], "another path")
+    expected = {4: "routing", 7: "nonzero", 8: "nonzero", 19: "GradScaler"}
+    expected |= dict.fromkeys([10, 11], "another path")
     assert found.keys() == expected.keys()
     assert all(expected[line] in text for line, text in found.items())
     assert run.stderr.count("warning") == len(expected)

@@ -16,6 +16,22 @@ LOAD = """
         assert not any(weight.any() for weight in model.parameters())
 """
 
+TOKENIZE = """
+    import sys
+    import transformers
+
+    text = "Größe: the memory of 2 GPUs\\n"
+    for folder in sys.argv[1:]:
+        config = transformers.AutoConfig.from_pretrained(folder)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        assert (len(tokenizer), tokenizer.eos_token_id) == (config.vocab_size, 7), folder
+        ids = tokenizer([text, "a"], padding=True).input_ids[0]
+        assert tokenizer.decode(ids, skip_special_tokens=True) == text, folder
+        assert len(ids) < len(text), folder
+        chat = [{"role": "user", "content": text}]
+        assert text in tokenizer.apply_chat_template(chat, tokenize=False)
+"""
+
 QLORA = """
     import json, resource, sys
     import peft, torch, transformers
@@ -54,6 +70,18 @@ def test_every_weight_is_found_and_zero(hollow, gpu, tmp_path):
     for family in families:
         hollow(config_of(family), family)
     gpu.run(LOAD, *(tmp_path / family for family in families))
+
+
+def test_a_bare_config_gets_a_stand_in_tokenizer(hollow, gpu, tmp_path):
+    families = ["gpt2", "llama", "qwen2", "gemma2"]
+    for family in families:
+        result = hollow({**config_of(family), "vocab_size": 2000, "eos_token_id": 7}, family)
+        assert "stand-in" in result.stdout
+    gpu.run(TOKENIZE, *(tmp_path / family for family in families))
+
+    (tmp_path / "source/vocab.json").write_text("{}")
+    assert "stand-in" not in hollow(config_of("gpt2"), "gpt2").stdout
+    assert not list((tmp_path / "gpt2").glob("token*"))
 
 
 def test_it_takes_no_disk_brings_the_tokenizer_and_warns(hollow, tmp_path):

@@ -64,6 +64,14 @@ def test_modules_are_a_tree_that_opens(show, gpu):
     assert "×3" in page.inner_text("[data-module='layers[*]']")  # noqa: RUF001
 
 
+def test_a_doubt_stands_under_the_title_as_text(show, gpu, tmp_path):
+    script = tmp_path / "<b>selects.py"
+    script.write_text("import torch\ntorch.randn(8, device='cuda').nonzero()\n")
+    run = gpu.run(script)
+    (doubt,) = run.report()["doubts"]
+    assert f"{script.name}:2: {doubt['what']}" in show(run.trace).inner_text(".doubt")
+
+
 def test_figures_equal_the_json(show, mlp):
     page = show(mlp.trace)
     device = mlp.report()["devices"][0]

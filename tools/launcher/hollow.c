@@ -1,5 +1,7 @@
 #include "tools/launcher/launcher.h"
 
+#include <string.h>
+
 #include "report/base/size.h"
 #include "report/read/config_file.h"
 #include "report/view/text/screen.h"
@@ -31,10 +33,16 @@ static void print_result(const json_t *answer, const char *folder)
         screen_wrap(&screen, STYLE_WARNING, 0,
                     "The config's quantization is left out, so these weights are larger than the "
                     "real ones. Load them with a BitsAndBytesConfig, or ask `vramtrace estimate`.");
-    if (json_is_true(json_object_get(answer, "needs_tokenizer")))
+    const char *tokenizer = answer_text(answer, "tokenizer");
+    if (!strcmp(tokenizer, "stand-in"))
+        screen_wrap(&screen, STYLE_WARNING, 0,
+                    "Its tokenizer is a stand-in, so a text's length in tokens, and with it the "
+                    "activations, will differ. For the real lengths, make MODEL a folder that also "
+                    "holds the tokenizer's files.");
+    else if (!strcmp(tokenizer, "missing"))
         screen_wrap(&screen, STYLE_PLAIN, 0,
                     "It has no tokenizer. If the script needs one, make MODEL a folder that also "
-                    "holds the tokenizer's files.");
+                    "holds all the tokenizer's files.");
 }
 
 static bool hollow(int argc, char **argv, struct error *error)

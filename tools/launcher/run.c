@@ -66,6 +66,12 @@ static FLAG_READER(read_memory)
                 *bytes < 2 * MIB ? " (a plain number counts bytes)" : "");
 }
 
+static FLAG_READER(read_routing)
+{
+    return (*(bool *)field = strcmp(text, "worst") == 0) || strcmp(text, "even") == 0 ||
+           fail(error, "must be even or worst, not '%.100s'", text);
+}
+
 static int run_main(int argc, char **argv)
 {
     struct run_options options = {0};
@@ -93,6 +99,8 @@ const struct flag simulation_flags[] = {
      .most = SIM_MAX_GPUS},
     {"world-size", "N", "run COMMAND alone, as rank 0 of N simulated ranks", flag_count,
      FIELD(world_size), .most = MAX_WORLD_SIZE},
+    {"routing", "HOW", "tokens go to experts: even (default), or worst", read_routing,
+     FIELD(routes_unevenly)},
     {0},
 };
 

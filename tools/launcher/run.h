@@ -19,6 +19,7 @@ struct run_options {
     uint64_t memory;               /* 0 for the profile's */
     uint64_t gpu_count;            /* 0 for one */
     uint64_t world_size;           /* to run as rank 0 of so many, or 0 */
+    bool routes_unevenly;
 };
 
 /* For a flag that names a GPU, into a `const struct gpu_profile *`. */

@@ -127,6 +127,8 @@ static void describe_machine(const struct run_options *options)
     setenv(SIM_ENV_GPU, options->gpu->name, 1);
     set_number(SIM_ENV_MEMORY, options->memory ?: (uint64_t)options->gpu->memory_mib << 20);
     set_number(SIM_ENV_GPUS, options->gpu_count ?: 1);
+    if (options->routes_unevenly)
+        setenv(SIM_ENV_ROUTING, "worst", 1);
     if (!getenv(SIM_ENV_SESSION))
         set_number(SIM_ENV_SESSION, (uint64_t)time(NULL) << 32 | (uint64_t)getpid());
     for (size_t i = 0; i < COUNT_OF(simulation_defaults); i++)
@@ -169,8 +171,9 @@ bool run_set_environment(const struct run_options *options, struct error *error)
 {
     if (!options->gpu && (options->memory || options->gpu_count))
         return fail(error, "%s needs --simulate GPU", options->memory ? "--memory" : "--gpus");
-    if (!options->gpu && options->world_size)
-        return fail(error, "--world-size needs --simulate GPU");
+    if (!options->gpu && (options->world_size || options->routes_unevenly))
+        return fail(error, "%s needs --simulate GPU",
+                    options->world_size ? "--world-size" : "--routing");
     if (options->output)
         set_output(options->output);
     if (!options->no_trace && !add_tracer(error))

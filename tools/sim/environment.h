@@ -4,7 +4,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "report/base/gpus.h"
 
@@ -22,6 +24,8 @@
 #define SIM_ENV_NCCL "VRAMTRACE_SIM_NCCL"
 /* Set where the process is the only rank that runs, and the others are taken to do as it does. */
 #define SIM_ENV_ALONE "VRAMTRACE_SIM_ALONE"
+/* "even" or "worst" */
+#define SIM_ENV_ROUTING "VRAMTRACE_SIM_ROUTING"
 /* The stand-ins, as they are written at the end of LD_PRELOAD, and the folder that holds them. */
 #define SIM_ENV_PRELOAD "VRAMTRACE_SIM_PRELOAD"
 #define SIM_ENV_FOLDER "VRAMTRACE_SIM_FOLDER"
@@ -36,4 +40,9 @@ static inline uint64_t sim_context_size(uint64_t memory)
     uint64_t size = chosen && *chosen ? strtoull(chosen, NULL, 10) : CONTEXT_ALLOWANCE;
     /* A toy device that could not even hold a context is charged for none. */
     return size < memory ? size : 0;
+}
+
+static inline bool sim_routes_unevenly(void)
+{
+    return strcmp(getenv(SIM_ENV_ROUTING) ?: "", "worst") == 0;
 }

@@ -45,7 +45,8 @@ $(SIM)/libcudnn-sim.so: $(call sim_objects,tools/sim/libraries/cudnn*.c)
 $(SIM)/libnccl-sim.so: $(call sim_objects,tools/sim/nccl/*.c)
 $(SIM)/libnvidia-ml.so.1: $(call sim_objects,tools/sim/libraries/nvml*.c)
 $(SIM)/libvramtrace-sim.so: $(call sim_objects,tools/sim/process/*.c tools/sim/torch/*.c \
-	$(addprefix tools/sim/libraries/,cufft.c cupti.c cusolver.c))
+	$(addprefix tools/sim/libraries/,cufft.c cupti.c cusolver.c) preload/symbols.c preload/base/lock.c) \
+	$(call objects,preload/torch/abi_aarch64.S)
 $(filter-out $(SIM_DRIVER),$(SIM_LIBRARIES)): $(SIM_DRIVER)
 
 # -Bsymbolic: like NVIDIA's, a stand-in never reaches its own functions through a tracer's hooks.

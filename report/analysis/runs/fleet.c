@@ -151,6 +151,7 @@ void fleet_add(struct fleet *fleet, struct report *report)
     if (run->gave_up)
         *ARRAY_PUSH(&fleet->gave_up) = keep(fleet, run->path);
     fleet->simulated |= run->simulated_gpu[0] != 0;
+    doubts_merge(&fleet->doubts, &run->doubts);
     fleet->processes++;
     report_destroy(is_worst ? fleet->worst_report : report);
     if (is_worst)
@@ -189,6 +190,7 @@ void fleet_deinit(struct fleet *fleet)
     ARRAY_FREE(&fleet->findings);
     ARRAY_FREE(&fleet->unreadable);
     ARRAY_FREE(&fleet->gave_up);
+    doubts_free(&fleet->doubts);
     ARRAY_FREE(&fleet->leftovers);
     ARRAY_FREE(&fleet->ranks);
     ARRAY_FREE(&fleet->missing_ranks);

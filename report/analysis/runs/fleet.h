@@ -86,6 +86,7 @@ struct fleet {
     size_t running; /* of those */
     int world_size; /* the largest that a process gave; 0 where none did */
     bool incomplete, cut, simulated;
+    doubt_list doubts;
     struct report *worst_report; /* NULL before the first process */
 
     /* fleet_finish() fills in the rest. */

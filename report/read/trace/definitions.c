@@ -158,6 +158,19 @@ static void read_note(struct definer *definer, struct cursor *fields)
         *ARRAY_PUSH(&definer->source->run.notes) = text;
 }
 
+static void read_doubt(struct definer *definer, struct cursor *fields)
+{
+    doubt_list *doubts = &definer->source->run.doubts;
+    const char *file = field_text(definer, fields);
+    uint32_t line = (uint32_t)field_below(fields, INT32_MAX);
+    uint64_t direction = cursor_varint(fields);
+    const char *what = field_text(definer, fields);
+    check_limit(definer, doubts->count + 1, TRACE_MAX_DOUBTS, "doubts");
+    if (!fields->failed)
+        doubts_add(doubts, file, line,
+                   direction < TRACE_DIRECTION_COUNT ? direction : TRACE_NEEDS_EITHER, what);
+}
+
 static void read_device(struct definer *definer, struct cursor *fields)
 {
     uint64_t index = field_below(fields, TRACE_MAX_DEVICES);
@@ -196,6 +209,7 @@ static void (*const readers[])(struct definer *definer, struct cursor *fields) =
     [TRACE_DEVICE] = read_device,
     [TRACE_LAYER_SEEN] = read_layer_seen,
     [TRACE_OVERFLOWED] = read_overflowed,
+    [TRACE_DOUBT] = read_doubt,
 };
 
 static bool read_records(struct definer *definer, struct cursor *records)
@@ -210,7 +224,7 @@ static bool read_records(struct definer *definer, struct cursor *records)
             inventory_read_record(&definer->inventories, type, &fields);
         else if (is_census_record(type))
             census_read_record(definer->source, type, &fields);
-        else if (type < COUNT_OF(readers))
+        else if (type < COUNT_OF(readers) && readers[type])
             readers[type](definer, &fields);
         if (fields.failed || definer->is_refused)
             return false;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "report/view/doubts.h"
 #include "report/view/json/sharing.h"
 
 #define DUMP_FLAGS (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_ENCODE_ANY)
@@ -121,6 +122,7 @@ json_t *json_worst_report(const struct fleet *fleet)
     json_object_set_new(root, "complete", json_boolean(!fleet->incomplete));
     json_object_set_new(root, "cut", json_boolean(fleet->cut));
     json_object_set_new(root, "simulated", json_boolean(fleet->simulated));
+    json_object_set_new(root, "doubts", json_doubts(&fleet->doubts));
     json_object_set_new(root, "gave_up", json_boolean(fleet->gave_up.count));
     json_object_set_new(root, "running", json_boolean(fleet->running));
     if (fleet->leftovers.count)

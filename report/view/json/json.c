@@ -1,6 +1,7 @@
 #include "report/view/json/json.h"
 
 #include "report/base/utf8.h"
+#include "report/view/doubts.h"
 
 static json_section *const sections[] = {json_usage,         json_modules, json_holders,
                                          json_cells,         json_theory,  json_cache,
@@ -155,10 +156,11 @@ json_t *json_report(const struct report *report)
 {
     const struct run_info *run = &report->source->run;
     json_t *devices = JSON_LIST(device, &report->devices, json_device(device));
-    return json_pack("{si sb sb sb sb sb so so so}", "schema", JSON_SCHEMA, "complete",
+    return json_pack("{si sb sb sb sb sb so so so so}", "schema", JSON_SCHEMA, "complete",
                      run->complete && !run->cut, "cut", run->cut, "gave_up", run->gave_up,
-                     "running", run->running, "simulated", run->simulated_gpu[0] != 0, "run",
-                     json_run_info(run), "devices", devices, "findings", json_findings(report));
+                     "running", run->running, "simulated", run->simulated_gpu[0] != 0, "doubts",
+                     json_doubts(&run->doubts), "run", json_run_info(run), "devices", devices,
+                     "findings", json_findings(report));
 }
 
 void json_print(FILE *out, json_t *root)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "report/analysis/cache/cache.h"
+#include "report/view/doubts.h"
 #include "report/view/text/fleet.h"
 #include "report/view/text/text.h"
 
@@ -24,12 +25,16 @@ static void text_heading_lines(struct screen *screen, const struct fleet *fleet,
         screen_line(screen, STYLE_BOLD, "JOB of %s process%s. The worst is %s.",
                     COUNT(fleet->processes), fleet->processes == 1 ? "" : "es",
                     WHO(fleet, fleet->worst));
-    if (notes)
+    if (notes) {
         text_run(screen, fleet->worst_report);
-    else
+        text_doubts(screen, &fleet->doubts);
+    } else {
         screen_line(screen, STYLE_WARNING, "%s%sThe full report has more notes on this run.",
-                    run->simulated_gpu[0] ? "SIMULATED. " : "",
+                    fleet->doubts.count     ? "SIMULATED, IN DOUBT. "
+                    : run->simulated_gpu[0] ? "SIMULATED. "
+                                            : "",
                     run->complete ? "" : "INCOMPLETE. ");
+    }
 }
 
 static char *compose(struct screen screen, const struct fleet *fleet, struct extras extras)

@@ -21,7 +21,8 @@ static void text_side(struct screen *screen, const struct device_report *device,
         screen_put(screen, STYLE_PLAIN, ", GPU %d", device->info->index);
     screen_line(screen, STYLE_DIM, "  %s", run->command);
     screen_put(screen, STYLE_PLAIN, "       peaks in %s", WHEN(&device->usage->peak.mark));
-    screen_line(screen, STYLE_WARNING, "%s%s%s", run->simulated_gpu[0] ? "  SIMULATED" : "",
+    screen_line(screen, STYLE_WARNING, "%s%s%s%s", run->simulated_gpu[0] ? "  SIMULATED" : "",
+                run->doubts.count ? ", IN DOUBT" : "",
                 device->model.totals.failures ? "  RAN OUT OF MEMORY" : "",
                 run->complete && !run->cut ? ""
                 : run->gave_up             ? "  TRACER GAVE UP"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "report/base/size.h"
+#include "report/view/doubts.h"
 #include "report/view/text/text.h"
 
 /* A longer table goes to the end, so that it does not push the answer off the screen. */
@@ -65,6 +66,7 @@ void text_fleet(struct screen *screen, const struct fleet *fleet)
     }
     screen_line(screen, STYLE_BOLD, "JOB of %s process%s%s", COUNT(fleet->processes),
                 fleet->processes == 1 ? "" : "es", fleet->simulated ? ", SIMULATED" : "");
+    text_doubts(screen, &fleet->doubts);
     text_remarks(screen, fleet, remark_on_job);
     bool table_leads = fleet->members.count <= MOST_LEADING_ROWS;
     if (table_leads)

@@ -2,6 +2,8 @@
 
 #include "report/view/wording.h"
 
+#include "report/view/doubts.h"
+
 /* The answer first, then the evidence. */
 static text_section *const sections[] = {
     text_oom,   text_target,        text_peak,         text_findings, text_holders, text_serving,
@@ -56,6 +58,7 @@ void text_device(struct screen *screen, const struct device_report *device)
 void text_report(struct screen *screen, const struct report *report)
 {
     text_run(screen, report);
+    text_doubts(screen, &report->source->run.doubts);
     if (!report->devices.count)
         screen_line(screen, STYLE_PLAIN, "No use of a GPU was recorded.");
     ARRAY_FOREACH (device, &report->devices)

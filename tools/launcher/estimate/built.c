@@ -131,6 +131,14 @@ static void note_unread_keys(const struct built *built, struct estimate *estimat
         estimate_note(estimate, "Of the `config_groups`, the first is applied to all weights.");
 }
 
+/* Their lines are our own loop's, and so tell the user nothing. */
+static void note_doubts(const doubt_list *doubts, struct estimate *estimate)
+{
+    ARRAY_FOREACH (doubt, doubts)
+        if (doubt_is_first_of_kind(doubts, doubt))
+            estimate_note(estimate, "In doubt: %s.", doubt->what);
+}
+
 static void add_notes(const struct built *built, struct estimate *estimate,
                       const struct job *stated)
 {
@@ -145,6 +153,8 @@ static void add_notes(const struct built *built, struct estimate *estimate,
                       "Activations and outputs are left out: they need --batch and --seq.");
     for (size_t i = 0; i < json_array_size(notes); i++)
         estimate_note(estimate, "%s", json_string_value(json_array_get(notes, i)) ?: "");
+    if (built->report)
+        note_doubts(&built->report->source->run.doubts, estimate);
     estimate_note_checkpoint(estimate, stated);
     struct quantization layout = job_quantization(&estimate->job);
     if (quantization_is_bitsandbytes(&layout))

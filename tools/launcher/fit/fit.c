@@ -51,7 +51,9 @@ static bool fit(const struct fit_options *options, int *status, struct error *er
 {
     struct fit_loop loop;
     struct fit_loop_listener listener = {summary_show_running, summary_show_finished};
-    run_announce(&options->run);
+    struct run_options whole = options->run;
+    whole.memory += options->margin;
+    run_announce(&whole);
     bool done = fit_loop_run(&loop, options, listener, error);
     if (done) {
         summary_relay_output(&loop);

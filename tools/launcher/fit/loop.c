@@ -114,6 +114,9 @@ bool fit_loop_run(struct fit_loop *loop, const struct fit_options *options,
         if (!ran)
             break;
         listener.finished(probe);
+        path_list traces = trial_traces(&probe->trial);
+        observe_doubts(&traces, &loop->doubts);
+        paths_free(&traces);
         going = record(&state, probe);
         update_ends(&state);
     }
@@ -128,4 +131,5 @@ void fit_loop_deinit(struct fit_loop *loop)
     ARRAY_FOREACH (probe, &loop->probes)
         trial_deinit(&probe->trial);
     ARRAY_FREE(&loop->probes);
+    doubts_free(&loop->doubts);
 }

@@ -19,6 +19,7 @@ struct fit_loop {
      * these two still have their files. */
     const struct probe *best, *next;
     enum limit limit;
+    doubt_list doubts; /* of every run: another value may take the path that one of them took */
 };
 
 struct fit_loop_listener {

@@ -79,6 +79,18 @@ struct observation observe(const path_list *traces)
     return all;
 }
 
+void observe_doubts(const path_list *traces, doubt_list *doubts)
+{
+    ARRAY_FOREACH (path, traces) {
+        struct error error;
+        struct source *source = source_open(*path, &error);
+        if (source) {
+            doubts_merge(doubts, &source->run.doubts);
+            source_close(source);
+        }
+    }
+}
+
 double footprint_load(const struct footprint *footprint)
 {
     return footprint->usable ? (double)footprint->peak_allocated / (double)footprint->usable : 0;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "report/base/bucket.h"
+#include "report/read/doubt.h"
 #include "report/read/folder.h"
 
 /* One process's use of one GPU. */
@@ -34,6 +35,9 @@ struct observation {
 
 /* Leaves out a file that cannot be read yet. */
 struct observation observe(const path_list *traces);
+
+/* Adds those of every trace that can be read. */
+void observe_doubts(const path_list *traces, doubt_list *doubts);
 
 /* The share of the usable memory that tensors took at the peak. */
 double footprint_load(const struct footprint *footprint);

@@ -3,10 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "report/base/size.h"
 #include "tools/launcher/launcher.h"
 
 #define LARGEST_VALUE UINT64_C(1000000000000)
+#define NO_MARGIN_GIVEN UINT64_MAX
 
 static bool check(const struct fit_options *options, struct error *error)
 {
@@ -24,11 +27,40 @@ static bool check(const struct fit_options *options, struct error *error)
     return fail(error, "the command has no {} to stand for the value, %s", example);
 }
 
+/* The runs get a smaller GPU, so that the allocator's cache has to keep out of the margin too.
+ * Whoever gives --memory has chosen the size that they are to get. */
+static bool hold_back_margin(struct fit_options *options, struct error *error)
+{
+    struct run_options *run = &options->run;
+    uint64_t total = run->gpu ? run->memory ?: run->gpu->memory_mib * MIB : 0;
+    if (options->margin == NO_MARGIN_GIVEN)
+        options->margin = total && !run->memory ? fit_usual_margin(total) : 0;
+    if (!options->margin)
+        return true;
+    if (!run->gpu)
+        return fail(error, "--margin needs --simulate GPU");
+    if (options->margin > total / 2)
+        return fail(error, "--margin must be at most half of the GPU's %s", SIZE(total));
+    run->memory = total - options->margin;
+    return true;
+}
+
+uint64_t fit_usual_margin(uint64_t total)
+{
+    return MAX(total / 100 * SIMULATION_SHORTFALL_PERCENT / MIB * MIB, SIMULATION_SHORTFALL_BYTES);
+}
+
 bool fit_options_parse(struct fit_options *options, int argc, char **argv, struct error *error)
 {
-    *options = (struct fit_options){.least = 1, .most = LARGEST_VALUE, .multiple = 1};
+    *options = (struct fit_options){
+        .least = 1, .most = LARGEST_VALUE, .multiple = 1, .margin = NO_MARGIN_GIVEN};
     options->command = command_parse(&fit_command, argc, argv, options, error);
-    return options->command && check(options, error);
+    return options->command && check(options, error) && hold_back_margin(options, error);
+}
+
+static FLAG_READER(read_margin)
+{
+    return size_parse(text, field, error);
 }
 
 #define FIELD(name) .field = offsetof(struct fit_options, name)
@@ -42,6 +74,8 @@ static const struct flag flags[] = {
     {"steps", "N", "let each run complete at least N steps", flag_count, FIELD(steps),
      .most = LARGEST_VALUE},
     {"full", NULL, "let each run go on to its end", flag_switch, FIELD(full)},
+    {"margin", "SIZE", "keep this much of a simulated GPU unused (default: 6%)", read_margin,
+     FIELD(margin)},
     {"output", "FILE", "keep the trace of the largest value that fits", flag_text, FIELD(output),
      .letter = 'o', .takes_path = true},
     {"json", NULL, "print the answer as JSON", flag_switch, FIELD(json)},

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "report/base/size.h"
+#include "report/view/doubts.h"
 #include "report/view/json/json.h"
 #include "report/view/text/screen.h"
 
@@ -64,6 +65,9 @@ static void print_verdict(struct screen *screen, const struct fit_loop *loop, co
 {
     uint64_t best = loop->best ? loop->best->plan.value : 0;
     uint64_t next = loop->next ? loop->next->plan.value : 0;
+    bool is_unsure = doubts_may_hide_need(&loop->doubts);
+    const char *fits = is_unsure ? "MAY FIT" : "FITS";
+    int style = is_unsure ? STYLE_WARNING : STYLE_GOOD;
     if (loop->limit == LIMIT_NO_GPU)
         screen_wrap(screen, STYLE_BAD, 0,
                     "NO ANSWER: the command allocated no GPU memory. On a machine without a GPU, "
@@ -74,19 +78,19 @@ static void print_verdict(struct screen *screen, const struct fit_loop *loop, co
                     " still fits on %s. Does the script use the value?",
                     best, gpu);
     else if (loop->limit == LIMIT_MAX)
-        screen_wrap(screen, STYLE_GOOD, 0, "%" PRIu64 " FITS on %s, and --max allows no more.",
-                    best, gpu);
+        screen_wrap(screen, style, 0, "%" PRIu64 " %s on %s, and --max allows no more.", best, fits,
+                    gpu);
     else if (loop->limit == LIMIT_MEMORY && best)
-        screen_wrap(screen, STYLE_GOOD, 0,
-                    "%" PRIu64 " FITS on %s, and %" PRIu64 " runs out of memory.", best, gpu, next);
+        screen_wrap(screen, style, 0, "%" PRIu64 " %s on %s, and %" PRIu64 " runs out of memory.",
+                    best, fits, gpu, next);
     else if (loop->limit == LIMIT_MEMORY)
         screen_wrap(screen, STYLE_BAD, 0,
                     "NOTHING FITS on %s: even %" PRIu64 " runs out of memory.", gpu, next);
     else if (best)
         screen_wrap(screen, STYLE_WARNING, 0,
-                    "%" PRIu64 " FITS on %s. With %" PRIu64
+                    "%" PRIu64 " %s on %s. With %" PRIu64
                     " the command fails, but not for lack of GPU memory.",
-                    best, gpu, next);
+                    best, fits, gpu, next);
     else
         screen_wrap(screen, STYLE_BAD, 0,
                     "NO ANSWER: with %" PRIu64
@@ -105,7 +109,7 @@ static void print_row(struct screen *screen, int style, const char *name, uint64
     screen_newline(screen);
 }
 
-static void print_footprint(struct screen *screen, const struct probe *probe)
+static void print_footprint(struct screen *screen, const struct probe *probe, uint64_t margin)
 {
     const struct footprint *use = &probe->seen.fullest;
     screen_heading(screen, "AT THE PEAK WITH %" PRIu64, probe->plan.value);
@@ -127,16 +131,32 @@ static void print_footprint(struct screen *screen, const struct probe *probe)
     print_row(screen, STYLE_DIM, "outside the allocator", use->total - use->usable, use->total);
     print_row(screen, STYLE_DIM, "cached or free", less_or_zero(use->usable, use->peak_allocated),
               use->total);
+    if (margin)
+        print_row(screen, STYLE_DIM, "margin", margin, use->total);
 }
 
-static void print_headroom(struct screen *screen, const struct probe *best)
+static void print_margin(struct screen *screen, const struct footprint *use, uint64_t margin)
+{
+    uint64_t usual = fit_usual_margin(use->total + margin);
+    if (margin)
+        screen_wrap(screen, STYLE_PLAIN, 0,
+                    "A margin of %s was kept from every run, as a real GPU may need more than the "
+                    "simulated one. --margin 0 gives it to them.",
+                    SIZE(margin));
+    else if (use->simulated && less_or_zero(use->usable, use->peak_allocated) < usual)
+        screen_wrap(screen, STYLE_PLAIN, 0,
+                    "No margin was kept, and a real GPU may need up to %s more: see --margin.",
+                    SIZE(usual));
+}
+
+static void print_headroom(struct screen *screen, const struct probe *best, uint64_t margin)
 {
     const struct footprint *use = &best->seen.fullest;
-    uint64_t headroom = less_or_zero(use->usable, use->peak_allocated);
+    uint64_t headroom = less_or_zero(use->usable, use->peak_allocated) + margin;
     if (use->total)
         screen_wrap(screen, STYLE_PLAIN, 0, "Headroom: %s of %s, with %s never even reserved.",
-                    SIZE(headroom), SIZE(use->total),
-                    SIZE(less_or_zero(use->usable, use->peak_reserved)));
+                    SIZE(headroom), SIZE(use->total + margin),
+                    SIZE(less_or_zero(use->usable, use->peak_reserved) + margin));
     if (best->outcome == OUTCOME_SO_FAR)
         screen_wrap(screen, STYLE_WARNING, 0,
                     "Its %" PRIu32 " steps did not repeat, so a later one may need more. "
@@ -172,10 +192,13 @@ void summary_print_text(const struct fit_loop *loop, const struct fit_options *o
             : xstrdup("this GPU");
     const struct probe *shown = shown_probe(loop);
     print_verdict(&screen, loop, gpu);
-    if (shown && shown == loop->best)
-        print_headroom(&screen, shown);
-    if (shown)
-        print_footprint(&screen, shown);
+    text_doubts(&screen, &loop->doubts);
+    if (!shown)
+        return;
+    if (shown == loop->best)
+        print_headroom(&screen, shown, options->margin);
+    print_margin(&screen, &shown->seen.fullest, options->margin);
+    print_footprint(&screen, shown, options->margin);
 }
 
 static json_t *json_run(const struct probe *probe)
@@ -194,13 +217,16 @@ void summary_print_json(const struct fit_loop *loop, const struct fit_options *o
     json_t *root = json_pack(
         "{si sb so ss}", "schema", JSON_SCHEMA, "simulated", is_simulated(loop, options), "value",
         best ? json_count(best->plan.value) : json_null(), "limited_by", limit_names[loop->limit]);
+    json_object_set_new(root, "margin", json_count(options->margin));
+    json_object_set_new(root, "doubts", json_doubts(&loop->doubts));
     if (best) {
         const struct footprint *use = &best->seen.fullest;
-        json_object_set_new(root, "total", json_count(use->total));
+        json_object_set_new(root, "total", json_count(use->total + options->margin));
         json_object_set_new(root, "peak_allocated", json_count(use->peak_allocated));
         json_object_set_new(root, "peak_reserved", json_count(use->peak_reserved));
-        json_object_set_new(root, "headroom",
-                            json_count(less_or_zero(use->usable, use->peak_allocated)));
+        json_object_set_new(
+            root, "headroom",
+            json_count(less_or_zero(use->usable, use->peak_allocated) + options->margin));
         json_object_set_new(root, "growth_per_step", json_count(use->growth));
         json_object_set_new(root, "at_peak", json_buckets(use->at_peak));
     }

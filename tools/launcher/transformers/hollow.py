@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import stand_in_tokenizer
 from answer import Json, Refusal, require, serve
 
 # Linux refuses to map a single file that is larger than its memory.
@@ -22,11 +23,10 @@ memory. They are holes in sparse files: a copy by scp, rsync, tar, zip, git or D
 to a hub or a bucket, fills them in to their full size. Make the folder again where it is needed.
 """
 WEIGHT_SUFFIXES = {".safetensors", ".bin", ".pt", ".pth", ".ckpt", ".gguf", ".h5", ".msgpack"}
+VOCABULARIES = ("tokenizer.json", "tekken.json", "*.model", "*.tiktoken", "vocab.*")
 COMPANIONS = (
+    *VOCABULARIES,
     "*token*.json",
-    "*.model",
-    "*.tiktoken",
-    "vocab.*",
     "merges.txt",
     "normalizer.json",
     "chat_template.*",
@@ -149,6 +149,20 @@ def copy_companions(source: Path, folder: Path) -> None:
             shutil.copyfile(path, folder / path.name)
 
 
+def provide_tokenizer(model: Any, folder: Path) -> str:
+    """Says which the folder has: `given`, `stand-in`, `missing` or `needless`."""
+    if any(path for pattern in VOCABULARIES for path in folder.glob(pattern)):
+        return "given"
+    if model.main_input_name != "input_ids":
+        return "needless"
+    files = stand_in_tokenizer.files_for(model.config.get_text_config())
+    if not files or any((folder / name).exists() for name in files):
+        return "missing"
+    for name, text in files.items():
+        replace(folder / name, text)
+    return "stand-in"
+
+
 def make(request: Json) -> Json:
     folder = Path(request["folder"])
     earlier_weights(folder)
@@ -172,7 +186,9 @@ def make(request: Json) -> Json:
     known = {"model_type": model.config.model_type, "architectures": [type(model).__name__]}
     replace(folder / "config.json", json.dumps({**empty_model.plain_keys(keys), **known}, indent=2))
     write_weights(folder, tensors)
+    stand_in_tokenizer.remove(folder)
     copy_companions(Path(request["model"]), folder)
+    tokenizer = provide_tokenizer(model, folder)
     return {
         "class": type(model).__name__,
         "dtype": dtype,
@@ -180,7 +196,7 @@ def make(request: Json) -> Json:
         "bytes": sum(map(size_of, tensors.values())),
         "on_disk": sum(path.lstat().st_blocks * 512 for path in folder.iterdir()),
         "was_quantized": bool(quantization),
-        "needs_tokenizer": model.main_input_name == "input_ids" and not any(folder.glob("token*")),
+        "tokenizer": tokenizer,
     }
 
 

@@ -8,7 +8,8 @@
 #define LINES_RELAYED 12
 
 #define SCRIPTS(X)                                                                                 \
-    X(answer) X(batches) X(empty_model) X(estimate) X(hollow) X(job_loop) X(placement)
+    X(answer)                                                                                      \
+    X(batches) X(empty_model) X(estimate) X(hollow) X(job_loop) X(placement) X(stand_in_tokenizer)
 
 #define EMBED(name)                                                                                \
     __asm__(".pushsection .rodata\n"                                                               \

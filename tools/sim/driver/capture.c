@@ -3,9 +3,15 @@
 #include <stdlib.h>
 
 #include "tools/sim/driver/stream.h"
+#include "tools/sim/services.h"
 
 static _Atomic(CUgraph) captures;
 static __thread CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+bool vramtrace_sim_is_capturing(void)
+{
+    return captures != NULL;
+}
 
 static CUresult invalidate(CUgraph graph, CUresult reason)
 {

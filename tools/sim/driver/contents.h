@@ -8,6 +8,9 @@ static inline void contents_wipe(uintptr_t address, size_t size)
     vramtrace_sim_mark((const void *)address, size, CONTENTS_UNKNOWN);
 }
 
+/* For every kernel that is launched. */
+void contents_see_launch(void);
+
 /* The record's own lock, which may be taken while the driver's is held. */
 int contents_lock(void);
 void contents_unlock(const int *unused);

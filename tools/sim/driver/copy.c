@@ -5,15 +5,17 @@
 #include "tools/sim/driver/stream.h"
 #include "tools/sim/driver/warnings.h"
 
-static __thread const int32_t *answer;
+static __thread struct operator_hints hints;
 
-void vramtrace_sim_answer_count(const int32_t *count)
+struct operator_hints *vramtrace_sim_hints(void)
 {
-    answer = count;
+    return &hints;
 }
 
 static void move(void *to, const void *from, size_t size)
 {
+    if (is_shielded(&hints, to))
+        return;
     enum contents contents = vramtrace_sim_contents(from, size);
     if (vramtrace_sim_is_device(to)) {
         if (size > SIM_LARGEST_COPY)
@@ -23,10 +25,9 @@ static void move(void *to, const void *from, size_t size)
         vramtrace_sim_mark(to, size, contents);
         return;
     }
-    if (answer && size >= sizeof(*answer)) {
+    if (hints.count && size >= sizeof(*hints.count)) {
         memset(to, 0, size);
-        memcpy(to, answer, sizeof(*answer));
-        warn_of_size_from_data();
+        memcpy(to, hints.count, sizeof(*hints.count));
         return;
     }
     if (contents == CONTENTS_UNKNOWN)
@@ -34,7 +35,7 @@ static void move(void *to, const void *from, size_t size)
     else
         memmove(to, from, size);
     if (contents != CONTENTS_EXACT)
-        warn_of_computed_value(size);
+        warn_of_computed_value(size, contents);
 }
 
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
@@ -72,6 +73,8 @@ static CUresult fill(CUdeviceptr address, uint32_t value, size_t width, size_t c
     if (!address)
         return CUDA_ERROR_INVALID_VALUE;
     char *memory = (char *)(uintptr_t)address;
+    if (is_shielded(&hints, memory))
+        return CUDA_SUCCESS;
     if (vramtrace_sim_is_device(memory)) {
         contents_wipe(address, size);
         if (size > SIM_LARGEST_COPY)

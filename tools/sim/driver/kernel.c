@@ -1,4 +1,5 @@
 /* Kernels are never run. These answer what launch code asks about them. */
+#include "tools/sim/driver/contents.h"
 #include "tools/sim/driver/stream.h"
 
 /* What a kernel was compiled for. CUB refuses any architecture that the build did not name, and
@@ -17,6 +18,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     (void)block_z, (void)shared_bytes, (void)arguments, (void)extra;
     TRY(check_stream_usable(stream));
     stream_capture_work(stream);
+    contents_see_launch();
     return CUDA_SUCCESS;
 }
 ALSO_NAMED(cuLaunchCooperativeKernel, cuLaunchKernel);
@@ -27,6 +29,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     (void)function, (void)arguments, (void)extra;
     TRY(check_stream_usable(config->hStream));
     stream_capture_work(config->hStream);
+    contents_see_launch();
     return CUDA_SUCCESS;
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "tools/sim/services.h"
+
 #define MOST_FRAMES 256
 
 static bool is_installed(const char *file)
@@ -35,4 +37,18 @@ uint64_t script_stack_hash(void)
 {
     python_attach();
     return python_frames_hash();
+}
+
+bool script_frame(size_t depth, struct python_place *place)
+{
+    struct python_frame frames[MOST_FRAMES];
+    python_attach();
+    return depth < MOST_FRAMES && python_frames(frames, depth + 1) > depth &&
+           python_describe(&frames[depth], place);
+}
+
+bool vramtrace_sim_runs_in(const char *part)
+{
+    struct python_place place;
+    return script_frame(0, &place) && strstr(place.file, part);
 }

@@ -11,5 +11,8 @@ struct script_position {
 /* False where the thread runs no Python code. */
 bool script_position(struct script_position *position);
 
+/* The frame that is so many calls out from the innermost. */
+bool script_frame(size_t depth, struct python_place *place);
+
 /* Stands for the whole Python stack, and is cheap. 0 where there is none. */
 uint64_t script_stack_hash(void);

@@ -1,23 +1,50 @@
-/* Warns where a script reads a value that no kernel computed, and that may steer it. */
+/* Warns, and raises a doubt, where a value that no kernel computed may steer a script. */
 #include <dlfcn.h>
 #include <execinfo.h>
 #include <inttypes.h>
-#include <regex.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/sim/driver/script.h"
+#include "tools/sim/driver/source.h"
 #include "tools/sim/driver/warnings.h"
-#include "tools/sim/services.h"
+#include "tools/sim/environment.h"
 
-/* Anything larger is a result on its way to be saved or sent. */
-#define LARGEST_STEERING_READ 4096
+/* More bytes than this are most likely a result on its way to be saved or sent. */
+#define LARGEST_COUNTS 4096
 #define MOST_WARNINGS 20
 
-#define SIZED_BY_DATA                                                                              \
-    " finds nothing here, so its result and all that follows from it are too small"
+struct effect {
+    const char *what;
+    enum trace_direction direction;
+    bool is_harmless; /* to memory: it gets a warning, and raises no doubt */
+};
+
+static const struct effect
+    no_overflow = {"GradScaler finds no overflow here, so it never skips a step",
+                   .is_harmless = true},
+    sized_by_data = {"the simulated GPU got this selection right for this data, but other data may "
+                     "need more memory",
+                     .is_harmless = true},
+    generation = {"generation makes only token 0 here, so it stops at its length limit, or at once "
+                  "if 0 ends a sequence",
+                  .direction = TRACE_NEEDS_LESS},
+    no_routing = {"expert routing is not real here, so experts get too few tokens",
+                  .direction = TRACE_NEEDS_MORE},
+    even_routing = {"what topk, argmax or sort chooses is unknown, so routing is taken to be even "
+                    "(--routing worst tries the other extreme)",
+                    .direction = TRACE_NEEDS_MORE},
+    worst_routing = {"what topk, argmax or sort chooses is unknown, so routing is taken to send "
+                     "nearly all tokens to the same experts",
+                     .direction = TRACE_NEEDS_LESS},
+    full = {"a selection (a mask, nonzero, unique) depends on unknown values, so it is taken to "
+            "keep everything",
+            .direction = TRACE_NEEDS_LESS},
+    too_small = {"a tensor's size depends on unknown values, which count as 0 here",
+                 .direction = TRACE_NEEDS_MORE},
+    other_path = {"an unknown value steers the script, so a real run may take another path",
+                  .direction = TRACE_NEEDS_EITHER};
 
 enum evidence {
     IN_FILE,     /* of the innermost Python frame */
@@ -25,32 +52,36 @@ enum evidence {
     IN_OPERATOR, /* a native frame's symbol */
 };
 
-/* The first that matches counts. One with no consequence only stores or shows the value. */
-static const struct cause {
+struct cause {
     enum evidence evidence;
     const char *text;
-    const char *consequence;
-} causes[] = {
-    {IN_FILE, "torch/serialization.py", NULL},
-    {IN_FILE, "torch/storage.py", NULL},
-    {IN_FILE, "/safetensors/", NULL},
-    {IN_FILE, "torch/_tensor_str.py", NULL},
-    {IN_FUNCTION, "Tensor.__format__", NULL},
-    {IN_FILE, "grad_scaler.py", "GradScaler finds no overflow here, so it never skips a step"},
-    {IN_FILE, "/generation/",
-     "generation makes only token 0 here, so it stops at its length "
-     "limit, or at once if 0 ends a sequence"},
-    {IN_FUNCTION, "expert", "expert routing is not real here, so experts get too few tokens"},
-    {IN_FUNCTION, "moe", "expert routing is not real here, so experts get too few tokens"},
-    {IN_OPERATOR, "nonzero_out", "nonzero (or indexing by a mask)" SIZED_BY_DATA},
-    {IN_OPERATOR, "nonzero_cuda", "nonzero (or indexing by a mask)" SIZED_BY_DATA},
-    {IN_OPERATOR, "unique", "unique" SIZED_BY_DATA},
-    {IN_OPERATOR, "bincount", "bincount" SIZED_BY_DATA},
-    {IN_OPERATOR, "repeat_interleave", "repeat_interleave" SIZED_BY_DATA},
+    const struct effect *effect;
 };
 
-static const struct cause other_cause = {
-    .consequence = "if it steers the script, a real run may take another path"};
+/* Whatever the value is. The first that matches counts. One with no effect only stores, shows or
+ * scales by the value. */
+static const struct cause places[] = {
+    {IN_FILE, "torch/serialization.py", NULL}, {IN_FILE, "torch/storage.py", NULL},
+    {IN_FILE, "/safetensors/", NULL},          {IN_FILE, "torch/_tensor_str.py", NULL},
+    {IN_FUNCTION, "Tensor.__format__", NULL},  {IN_FILE, "grad_scaler.py", &no_overflow},
+    {IN_FUNCTION, "overflow", NULL},           {IN_FUNCTION, "inf_or_nan", NULL},
+    {IN_FUNCTION, "clip_grad", NULL},          {IN_FUNCTION, "grad_norm", NULL},
+    {IN_FILE, "/generation/", &generation},
+};
+
+/* Here a value steers, whatever the script's line looks like. */
+static const struct cause sizings[] = {
+    {IN_OPERATOR, "bincount", &too_small},
+    {IN_OPERATOR, "repeat_interleave", &too_small},
+    {IN_OPERATOR, "one_hot", &too_small},
+};
+
+static const struct cause routers[] = {
+    {IN_FUNCTION, "expert", &no_routing},
+    {IN_FUNCTION, "moe", &no_routing},
+    {IN_FUNCTION, "rout", &no_routing},
+    {IN_OPERATOR, "grouped_mm", &no_routing},
+};
 
 struct operators {
     const char *symbols[NATIVE_DEPTH];
@@ -92,84 +123,104 @@ static bool matches(const struct cause *cause, const struct python_place *place,
     return is_within(operators, cause->text);
 }
 
-/* Where the line can't be read, it may do anything. */
-static bool line_may_decide(const struct python_place *place)
+#define FIND_CAUSE(causes, place, operators) find_cause(causes, COUNT_OF(causes), place, operators)
+
+static const struct cause *find_cause(const struct cause *causes, size_t count,
+                                      const struct python_place *place,
+                                      const struct operators *operators)
 {
-    FILE *file = fopen(place->file, "re");
-    if (!file)
-        return true;
-    char *line = NULL;
-    size_t capacity = 0;
-    uint32_t number = 0;
-    while (number < place->line && getline(&line, &capacity, file) >= 0)
-        number++;
-    fclose(file);
-    regex_t decision;
-    bool decides = true;
-    if (line && regcomp(&decision, "\\<(if|elif|while|assert|int|range)\\>|[<>]|[=!]=",
-                        REG_EXTENDED | REG_NOSUB) == 0) {
-        decides = regexec(&decision, line, 0, NULL, 0) == 0;
-        regfree(&decision);
-    }
-    free(line);
-    return decides;
+    for (size_t i = 0; i < count; i++)
+        if (matches(&causes[i], place, operators))
+            return &causes[i];
+    return NULL;
 }
 
-static const struct cause *find_cause(const struct python_place *place, size_t size)
+static const struct effect *effect_of_assuming(enum contents contents)
+{
+    if (contents == CONTENTS_SPREAD)
+        return sim_routes_unevenly() ? &worst_routing : &even_routing;
+    return contents == CONTENTS_FULL ? &full : NULL;
+}
+
+static const struct effect *effect_of_read(const struct python_place *place, enum reading reading,
+                                           enum contents contents)
 {
     struct operators operators;
     find_operators(&operators);
-    for (size_t i = 0; i < COUNT_OF(causes); i++)
-        if (matches(&causes[i], place, &operators))
-            return causes[i].consequence ? &causes[i] : NULL;
-    /* Nearly every script logs its loss: one 16- or 32-bit number, on a line that tests nothing. */
-    if ((size == 2 || size == 4) && !is_within(&operators, "is_nonzero") && !line_may_decide(place))
+    const struct cause *cause = FIND_CAUSE(places, place, &operators);
+    if (cause)
+        return cause->effect;
+    cause = FIND_CAUSE(sizings, place, &operators);
+    if (!cause && !source_may_steer(is_within(&operators, "is_nonzero") ? READING_TRUTH : reading))
         return NULL;
-    return &other_cause;
+    cause = cause ?: FIND_CAUSE(routers, place, &operators);
+    /* Elsewhere a choice is no routing: it may be a class, or the next token. */
+    if (!cause)
+        return contents == CONTENTS_FULL ? &full : &other_path;
+    return effect_of_assuming(contents) ?: cause->effect;
 }
 
-static bool is_new_stack(void)
+/* Code that no Python frame has called, such as a backward pass, counts as one place. */
+static bool is_new_place(const char *event, enum contents contents)
 {
-    uint64_t hash = script_stack_hash();
-    char subject[32];
-    snprintf(subject, sizeof(subject), "stack %" PRIx64, hash);
-    return hash && is_first_mention(subject);
+    char subject[64];
+    snprintf(subject, sizeof(subject), "%s %d %" PRIx64, event, contents, script_stack_hash());
+    return is_first_mention(subject);
 }
 
-static atomic_int warnings;
+static doubt_listener *_Atomic listener;
 
-static bool is_new_read(struct script_position *position)
+void vramtrace_sim_on_doubt(doubt_listener *new_listener)
 {
-    return warnings < MOST_WARNINGS && is_new_stack() && script_position(position);
+    listener = new_listener;
 }
 
-static void warn(const struct script_position *position, const char *problem, const char *detail)
+static void warn(const struct script_position *position, const struct effect *effect)
 {
+    static atomic_int warnings;
     const struct python_place *inner = &position->innermost, *user = &position->user;
-    char through[300] = "";
-    if (strcmp(inner->file, user->file) != 0)
+    char through[300] = "", what[600];
+    /* An assumption shows in many files, and is one doubt. */
+    bool is_local = effect == &other_path || effect == &too_small || effect == &no_overflow;
+    if (is_local && strcmp(inner->file, user->file) != 0)
         snprintf(through, sizeof(through), " (in %.200s)", basename(inner->file));
-    if (say_once("warning: %s:%u%s reads a computed value, which %s: %s.", user->file, user->line,
-                 through, problem, detail) &&
+    snprintf(what, sizeof(what), "%s%s", effect->what, through);
+    doubt_listener *tell = listener;
+    if (tell && !effect->is_harmless)
+        tell(user->file, user->line, effect->direction, what);
+    if (warnings < MOST_WARNINGS &&
+        say_once("warning: %s:%u%s reads a computed value: %s.", user->file, user->line, through,
+                 effect->what) &&
         ++warnings == MOST_WARNINGS)
         say_once("warning: further reads of computed values are not listed.");
 }
 
-void warn_of_computed_value(size_t size)
+void warn_of_computed_value(size_t size, enum contents contents)
 {
     struct script_position position;
-    if (size > LARGEST_STEERING_READ || !is_new_read(&position))
+    if (!is_new_place("read", contents) || !script_position(&position))
         return;
-    const struct cause *cause = find_cause(&position.innermost, size);
-    if (cause)
-        warn(&position, "is meaningless on the simulated GPU", cause->consequence);
+    /* Of bare bytes, one 16- or 32-bit number is most likely a loss. */
+    const struct operator_hints *hints = vramtrace_sim_hints();
+    bool is_integer =
+        hints->reads == READS_INTEGERS || (hints->reads == READS_BYTES && size != 2 && size != 4);
+    bool is_count = is_integer && size <= LARGEST_COUNTS;
+    const struct effect *effect =
+        effect_of_read(&position.innermost, is_count ? READING_COUNT : READING_AMOUNT, contents);
+    if (effect)
+        warn(&position, effect);
 }
 
-void warn_of_size_from_data(void)
+void vramtrace_sim_sized_by(enum contents contents)
 {
-    struct script_position position;
-    if (is_new_read(&position))
-        warn(&position, "sets a tensor's size",
-             "the simulated GPU got nonzero (or indexing by a mask) right for this data, but other "
-             "data may need more memory");
+    if (!is_new_place("size", contents))
+        return;
+    struct script_position position = {0};
+    if (!script_position(&position) && contents == CONTENTS_EXACT)
+        return;
+    const struct cause *cause = FIND_CAUSE(places, &position.innermost, &(struct operators){0});
+    if (cause && (!cause->effect || contents == CONTENTS_EXACT))
+        return;
+    warn(&position, contents == CONTENTS_EXACT ? &sized_by_data
+                                               : effect_of_assuming(contents) ?: &too_small);
 }

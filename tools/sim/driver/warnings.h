@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "tools/sim/services.h"
+
 /* How many native frames are searched for a cause. */
 #define NATIVE_DEPTH 48
 
@@ -13,7 +15,4 @@ bool is_first_mention(const char *subject);
 __attribute__((format(printf, 1, 2))) bool say_once(const char *format, ...);
 
 /* The program has read `size` bytes that a kernel would have computed. */
-void warn_of_computed_value(size_t size);
-
-/* The program has read a count that is right for its data, and will allocate by it. */
-void warn_of_size_from_data(void);
+void warn_of_computed_value(size_t size, enum contents contents);

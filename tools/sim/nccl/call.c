@@ -85,8 +85,7 @@ static void accept(struct call *call, int sender, const char *data, enum content
         memmove(call->output, piece, call->piece_size);
     else
         reduce_into_output(call, sender, piece);
-    if (contents != CONTENTS_EXACT)
-        call->contents = CONTENTS_INEXACT;
+    call->contents = least_known(call->contents, contents ?: CONTENTS_INEXACT);
 }
 
 /* Every other rank is taken to have sent what this one did. */

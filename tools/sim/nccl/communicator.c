@@ -144,10 +144,23 @@ enum result ncclCommInitAll(struct communicator **communicators, int size, const
     return result;
 }
 
+/* PyTorch gives the rank in the new group as the key. */
+static enum result split_alone(const struct communicator *parent, int color, int key,
+                               struct communicator **child)
+{
+    int size = *vramtrace_sim_group_size() ?: parent->size;
+    *child = NULL;
+    return color == NO_COLOR
+               ? NCCL_SUCCESS
+               : join(child, NULL, key >= 0 && key < size ? key : 0, size, parent->device);
+}
+
 /* The new communicator takes the id of its member with the lowest old rank. */
 enum result ncclCommSplit(struct communicator *parent, int color, int key,
                           struct communicator **child)
 {
+    if (!parent->mailboxes)
+        return split_alone(parent, color, key, child);
     struct choice {
         int color, key;
         struct unique_id id;

@@ -1,143 +1,239 @@
 #include "tools/sim/torch/operators.h"
 
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
+#include "tools/sim/torch/assumptions.h"
+#include "tools/sim/torch/cpu.h"
+#include "tools/sim/torch/draws.h"
 
-#include "tools/sim/torch/evaluate.h"
-#include "tools/sim/torch/scalar.h"
-#include "tools/sim/torch/symbols.h"
-
-/* The start of at::native::DispatchStub, which holds an operator's kernel for each device. */
-struct dispatch_stub {
-    void *cpu;
-    void (*cuda)(void *first, void *second);
-};
-
-enum form {
-    ITERATOR,        /* kernel(iterator), and perhaps a flag */
-    ITERATOR_SCALAR, /* kernel(iterator, scalar) */
-    TENSORS,         /* kernel(result, input), which makes its iterator itself */
-};
-
-#define OPERATORS(OPERATOR)                                                                        \
-    OPERATOR(eq_stub, OPERATION_EQUAL, ITERATOR)                                                   \
-    OPERATOR(ne_stub, OPERATION_NOT_EQUAL, ITERATOR)                                               \
-    OPERATOR(lt_stub, OPERATION_LESS, ITERATOR)                                                    \
-    OPERATOR(le_stub, OPERATION_LESS_OR_EQUAL, ITERATOR)                                           \
-    OPERATOR(gt_stub, OPERATION_GREATER, ITERATOR)                                                 \
-    OPERATOR(ge_stub, OPERATION_GREATER_OR_EQUAL, ITERATOR)                                        \
-    OPERATOR(logical_not_stub, OPERATION_LOGICAL_NOT, ITERATOR)                                    \
-    OPERATOR(logical_and_stub, OPERATION_LOGICAL_AND, ITERATOR)                                    \
-    OPERATOR(logical_or_stub, OPERATION_LOGICAL_OR, ITERATOR)                                      \
-    OPERATOR(bitwise_not_stub, OPERATION_BITWISE_NOT, ITERATOR)                                    \
-    OPERATOR(bitwise_and_stub, OPERATION_BITWISE_AND, ITERATOR)                                    \
-    OPERATOR(bitwise_or_stub, OPERATION_BITWISE_OR, ITERATOR)                                      \
-    OPERATOR(bitwise_xor_stub, OPERATION_BITWISE_XOR, ITERATOR)                                    \
-    OPERATOR(copy_stub, OPERATION_COPY, ITERATOR)                                                  \
-    OPERATOR(add_stub, OPERATION_ADD, ITERATOR_SCALAR)                                             \
-    OPERATOR(mul_stub, OPERATION_MULTIPLY, ITERATOR)                                               \
-    OPERATOR(where_kernel, OPERATION_WHERE, ITERATOR)                                              \
-    OPERATOR(fill_stub, OPERATION_FILL, ITERATOR_SCALAR)                                           \
-    OPERATOR(and_stub, OPERATION_ALL, ITERATOR)                                                    \
-    OPERATOR(or_stub, OPERATION_ANY, ITERATOR)                                                     \
-    OPERATOR(sum_stub, OPERATION_SUM, ITERATOR)                                                    \
-    OPERATOR(max_values_stub, OPERATION_MAXIMUM, ITERATOR)                                         \
-    OPERATOR(min_values_stub, OPERATION_MINIMUM, ITERATOR)                                         \
-    OPERATOR(max_all_stub, OPERATION_MAXIMUM, TENSORS)                                             \
-    OPERATOR(min_all_stub, OPERATION_MINIMUM, TENSORS)
-
-/* An operator whose kernel this thread is inside. */
-struct call {
-    enum operation operation;
-    bool awaits_iterator;
-    const void *output; /* where it has been computed */
-    struct call *outer;
-};
-
-static __thread struct call *innermost;
-
-static void compute(struct call *call, const struct tensor_iterator *iterator,
-                    const struct scalar *scalar)
+/* Stand-ins for unknown values may give integers, but no floats: those would soon be NaN. */
+static bool can_hold(const struct call *call, const struct tensor *output, enum contents contents)
 {
-    struct loop loop;
-    if (!iterator_read(iterator, &loop))
-        return;
-    /* A copy from the host is a memcpy, which the driver makes. */
-    if (call->operation == OPERATION_COPY && !vramtrace_sim_is_device(loop.operands[1].data))
-        return;
-    enum contents contents = evaluate(call->operation, &loop, scalar ? scalar_value(scalar) : 0);
+    return tensor_is_small(output) &&
+           (output->is_integer || contents > CONTENTS_INEXACT || call->schema->role == ROLE_COPY);
+}
+
+static bool suits_cpu(const struct call *call)
+{
+    for (int i = 0; i < call->schema->argument_count; i++)
+        if (call->schema->arguments[i].type == ARGUMENT_FOREIGN &&
+            call->arguments[i].tag != VALUE_NONE)
+            return false;
+    return call->schema->runs_on_cpu && call->operands;
+}
+
+/* What the CPU's kernel would give. Unknown integers beside known ones count as the zeros that they
+ * read as, so generation goes on; and so does a single unknown number, so a loss is finite. */
+static enum contents foresee(const struct call *call)
+{
+    enum contents least = CONTENTS_EXACT;
+    bool any_known = false, any_unknown_floats = false, all_single = true;
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const struct operand *operand = &call->operands[i];
+        if (!tensor_is_small(&operand->tensor))
+            return CONTENTS_UNKNOWN;
+        if (!operand->argument->is_read)
+            continue;
+        least = least_known(least, operand->contents);
+        any_known |= operand->contents != CONTENTS_UNKNOWN && operand->tensor.on_device;
+        any_unknown_floats |= operand->contents == CONTENTS_UNKNOWN && !operand->tensor.is_integer;
+        all_single &= operand->tensor.element_count == 1;
+    }
+    enum role role = call->schema->role;
+    if (least == CONTENTS_UNKNOWN && role != ROLE_COPY && role != ROLE_ALL &&
+        (all_single || (any_known && !any_unknown_floats)))
+        least = CONTENTS_INEXACT;
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const struct tensor *tensor = &call->operands[i].tensor;
+        if (call->operands[i].argument->is_written &&
+            (!can_hold(call, tensor, least) || (tensor->element_count && !tensor->on_device)))
+            return CONTENTS_UNKNOWN;
+    }
+    return suits_cpu(call) ? least : CONTENTS_UNKNOWN;
+}
+
+static bool results_can_hold(const struct call *call, enum contents contents)
+{
+    struct tensor result;
+    for (int i = 0; i < call->schema->result_count; i++)
+        if (tensor_read(&call_results(call)[i], &result) && !can_hold(call, &result, contents))
+            return false;
+    return true;
+}
+
+/* An argument that is changed in place keeps its bytes, as the best guess that there is. */
+static void mark_arguments(const struct call *call, enum contents contents)
+{
+    for (size_t i = 0; i < call->operand_count; i++) {
+        const struct operand *operand = &call->operands[i];
+        if (!operand->argument->is_written)
+            continue;
+        if (contents == CONTENTS_UNKNOWN && operand->argument->is_read)
+            vramtrace_sim_distrust(operand->tensor.data, operand->tensor.extent);
+        else
+            tensor_mark(&operand->tensor, contents);
+    }
+}
+
+static void mark_outputs(const struct call *call, enum contents contents)
+{
+    mark_arguments(call, contents);
+    for (int i = 0; i < call->schema->result_count; i++) {
+        struct tensor result;
+        if (!tensor_read(&call_results(call)[i], &result))
+            continue;
+        bool is_argument = false;
+        for (size_t k = 0; k < call->operand_count; k++)
+            is_argument |= call->operands[k].tensor.data == result.data;
+        if (!is_argument)
+            tensor_mark(&result, contents);
+    }
+}
+
+static const struct tensor *first_written(const struct call *call)
+{
+    for (size_t i = 0; i < call->operand_count; i++)
+        if (call->operands[i].argument->is_written)
+            return &call->operands[i].tensor;
+    return NULL;
+}
+
+static bool run_on_both(struct call *call, enum contents contents)
+{
+    /* The operators that the GPU's kernel calls must leave the CPU's its input. */
+    const struct tensor *written = first_written(call);
+    if (written) {
+        vramtrace_sim_hints()->shielded = written->data;
+        vramtrace_sim_hints()->shielded_size = written->extent;
+    }
+    call_hold(call);
+    dispatch_onward(call->dispatch);
+    if (!results_can_hold(call, contents))
+        return false;
+    CPU_RESULTS_SCOPE struct cpu_results results = {0};
+    bool computed = cpu_run(call, &results) && cpu_deliver(call, &results);
+    /* A kernel that failed may have written a part, which is wiped only once it is on record. */
+    mark_outputs(call, computed ? contents : CONTENTS_INEXACT);
+    return computed;
+}
+
+static void run_plain(struct call *call)
+{
+    enum role role = call->schema->role;
+    enum contents contents = foresee(call);
+    if (role == ROLE_CHOICE)
+        call_hold(call);
     if (contents == CONTENTS_UNKNOWN)
+        dispatch_onward(call->dispatch);
+    else if (run_on_both(call, contents))
         return;
-    call->output = loop.operands[0].data;
-    vramtrace_sim_mark(call->output, loop.operands[0].extent, contents);
+    mark_outputs(call, CONTENTS_UNKNOWN);
+    if (role == ROLE_ALL)
+        assume_all(call);
+    else if (role == ROLE_CHOICE)
+        assume_choices(call);
+    else if (role >= ROLE_INTEGERS)
+        draw(call);
 }
 
-static void leave(struct call *call)
+/* The kernel asks the device how long its result is, so the CPU's goes first. */
+static void run_selection(struct call *call)
 {
-    innermost = call->outer;
-}
-
-/* Lasts to the end of the scope, even if the kernel throws for lack of memory. */
-#define ENTER(call, ...)                                                                           \
-    __attribute__((cleanup(leave))) struct call call = {__VA_ARGS__, .outer = innermost};          \
-    innermost = &(call)
-
-void operators_before_launch(const struct tensor_iterator *iterator)
-{
-    if (innermost && innermost->awaits_iterator) {
-        innermost->awaits_iterator = false;
-        compute(innermost, iterator, NULL);
+    const struct tensor *input = &call->operands[0].tensor;
+    bool is_nonzero = call->schema->role == ROLE_NONZERO;
+    int64_t dimension = (int64_t)call_number(call, "dim", INT8_MAX);
+    bool is_flat = dimension >= input->rank || dimension < -input->rank;
+    dimension = is_flat ? 0 : (dimension + input->rank) % input->rank;
+    enum contents contents = foresee(call);
+    CPU_RESULTS_SCOPE struct cpu_results results = {0};
+    struct tensor found;
+    int64_t count = 0;
+    call_hold(call);
+    if (contents != CONTENTS_UNKNOWN && cpu_run(call, &results) &&
+        tensor_read(&results.items[0], &found) && found.rank > dimension)
+        count = found.sizes[dimension];
+    else
+        contents = CONTENTS_UNKNOWN;
+    /* Printing a tensor selects its finite elements, and is quickest with none. */
+    bool is_full = contents <= CONTENTS_INEXACT && count == 0 && input->element_count &&
+                   !vramtrace_sim_runs_in("torch/_tensor_str.py");
+    if (is_full)
+        count = is_flat ? input->element_count : input->sizes[dimension];
+    int32_t answer = count < INT32_MAX ? (int32_t)count : INT32_MAX;
+    vramtrace_sim_hints()->count = &answer;
+    vramtrace_sim_sized_by(is_full ? CONTENTS_FULL : contents);
+    dispatch_onward(call->dispatch);
+    bool delivers = !is_full && contents != CONTENTS_UNKNOWN && results_can_hold(call, contents);
+    if (delivers && !cpu_deliver(call, &results)) {
+        vramtrace_sim_sized_by(CONTENTS_UNKNOWN);
+        contents = CONTENTS_INEXACT;
     }
-    const void *output = iterator_output(iterator);
-    if (!innermost || innermost->output != output)
-        vramtrace_sim_doubt(output);
+    mark_outputs(call, delivers ? contents : CONTENTS_UNKNOWN);
+    if (is_full && is_nonzero)
+        assume_full_selection(call);
 }
 
-#define OPERATOR(name, which, form)                                                                \
-    static void (*real_##name)(void *, void *);                                                    \
-    static void wrapped_##name(void *first, void *second)                                          \
-    {                                                                                              \
-        ENTER(call, .operation = (which), .awaits_iterator = (form) == TENSORS);                   \
-        if ((form) != TENSORS)                                                                     \
-            compute(&call, first, (form) == ITERATOR_SCALAR ? second : NULL);                      \
-        real_##name(first, second);                                                                \
-    }
-OPERATORS(OPERATOR)
-#undef OPERATOR
-
-static void wrap(const char *name, void (*wrapper)(void *, void *), void (**real)(void *, void *))
+static void run_read(const struct call *call, const struct tensor *source)
 {
-    char symbol[64];
-    snprintf(symbol, sizeof(symbol), "_ZN2at6native%zu%sE", strlen(name), name);
-    struct dispatch_stub *stub = torch_symbol(symbol);
-    if (stub && stub->cuda) {
-        *real = stub->cuda;
-        stub->cuda = wrapper;
+    vramtrace_sim_hints()->reads = source->is_integer ? READS_INTEGERS : READS_FLOATS;
+    dispatch_onward(call->dispatch);
+}
+
+static void run_copy(struct call *call)
+{
+    enum contents contents = foresee(call);
+    if (!call->operands[0].tensor.on_device) {
+        run_read(call, &call->operands[1].tensor);
+    } else if (contents == CONTENTS_UNKNOWN) {
+        /* First, since a plain copy of bytes is the driver's to make and to mark. */
+        if (call->operands[0].tensor.data != call->operands[1].tensor.data)
+            mark_arguments(call, CONTENTS_UNKNOWN);
+        dispatch_onward(call->dispatch);
+    } else {
+        run_on_both(call, contents);
     }
 }
 
-static void wrap_all(void)
+/* Wiped memory reads as zeros, and takes none of the host's. */
+static void run_zero(struct call *call)
 {
-#define OPERATOR(name, which, form) wrap(#name, wrapped_##name, &real_##name);
-    OPERATORS(OPERATOR)
-#undef OPERATOR
+    const struct tensor *tensor = &call->operands[0].tensor;
+    if (!tensor->is_dense || !tensor_is_small(tensor)) {
+        run_plain(call);
+        return;
+    }
+    dispatch_onward(call->dispatch);
+    if (tensor->on_device)
+        vramtrace_sim_mark_cleared(tensor->data, tensor->extent);
 }
 
-void operators_install(void)
+/* The kernel will run at each replay, on inputs that are not there yet. */
+static void run_captured(const struct call *call)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, wrap_all);
+    dispatch_onward(call->dispatch);
+    mark_outputs(call, CONTENTS_UNKNOWN);
 }
 
-/* Addition goes straight to its kernel, past add_stub. */
-#define ADD "_ZN2at6native25structured_ufunc_add_CUDA4implERKNS_6TensorES4_RKN3c106ScalarES4_"
-void add(struct tensor_iterator *iterator, const void *first, const void *second,
-         const struct scalar *scale, const void *result) __asm__(ADD);
-void add(struct tensor_iterator *iterator, const void *first, const void *second,
-         const struct scalar *scale, const void *result)
+void operators_run(const struct dispatch *dispatch)
 {
-    ENTER(call, .operation = OPERATION_ADD);
-    compute(&call, iterator, scale);
-    TORCH_FUNCTION(add, ADD)(iterator, first, second, scale, result);
+    const struct schema *schema = schema_of(dispatch->handle);
+    if (!schema) {
+        dispatch_onward(dispatch);
+        return;
+    }
+    CALL_SCOPE struct call call;
+    call_begin(&call, dispatch, schema);
+    const struct tensor *written = first_written(&call);
+    if (!call.operand_count || (written && is_shielded(vramtrace_sim_hints(), written->data)))
+        dispatch_onward(dispatch);
+    else if (vramtrace_sim_is_capturing())
+        run_captured(&call);
+    else if (schema->role == ROLE_ITEM)
+        run_read(&call, &call.operands[0].tensor);
+    else if (schema->role == ROLE_COPY && call.operand_count == 2)
+        run_copy(&call);
+    else if (schema->role == ROLE_ZERO)
+        run_zero(&call);
+    else if (schema->role == ROLE_NONZERO || schema->role == ROLE_UNIQUE)
+        run_selection(&call);
+    else
+        run_plain(&call);
 }

@@ -1,12 +1,11 @@
 /*
- * Puts the evaluator in front of a few of PyTorch's CUDA operators. The operator itself still runs
- * afterwards, so it allocates as ever. One that this PyTorch doesn't have is simply not computed.
+ * Gives values to the results that steer scripts: masks, counts, indices. The GPU's kernel always
+ * runs, so it allocates as ever. Where its inputs are known, the CPU's kernel then fills in what it
+ * would have written.
  */
 #pragma once
 
-#include "tools/sim/torch/iterator.h"
+#include "tools/sim/torch/dispatcher.h"
 
-void operators_install(void);
-
-/* To be called before any kernel is launched over `iterator`. */
-void operators_before_launch(const struct tensor_iterator *iterator);
+/* For any operator on ordinary CUDA tensors. */
+void operators_run(const struct dispatch *dispatch);

@@ -9,6 +9,11 @@ function incompleteness() {
   return ["bad", "Cut short", "A process did not exit in order: it was killed, or is still running."];
 }
 
+function doubtLine({ file, line, what }) {
+  const where = file ? `${file.split("/").pop()}:${line}` : "native code";
+  return element("p.doubt", null, badge("warning", "Doubt"), " ", element("code", { title: file }, where), `: ${what}`);
+}
+
 function runHeader(themeButton) {
   const { run } = report;
   const title = run.command ?? run.path;
@@ -28,6 +33,7 @@ function runHeader(themeButton) {
     ),
     !report.complete && hint(why),
     report.leftovers && !report.job && hint(`Left over from an earlier job: ${report.leftovers.join(", ")}`),
+    report.doubts.map(doubtLine),
     run.notes.map((note) => hint(note)),
   ];
 }
