@@ -178,6 +178,7 @@ enum trace_tensor_flag {
     TRACE_IS_QUANTIZED = 1 << 3,
     TRACE_IS_PAGED = 1 << 4,
     TRACE_IS_REPEAT = 1 << 5,
+    TRACE_IS_MOVING = 1 << 6, /* to a new block at each assignment, so it has no address */
 };
 
 #define TRACE_MAX_SETTING_DEPTH 4
@@ -222,6 +223,9 @@ enum trace_record {
     TRACE_ROLE = 21,  /* place, the enum trace_role bits that its block did not have yet */
     TRACE_CAST = 22,  /* place, of whose block autocast made the allocation just before */
     TRACE_GRAPH = 23, /* stack, graph, enum trace_graph_action */
+
+    TRACE_CALL = 30, /* layer of the framework's tensors, stack, text, enum trace_call_flag */
+    TRACE_ARGUMENT,  /* of the last call: place, position, text, whether it is donated */
 };
 
 /* A module's number is bits 4 to 35 of its object's address, which spares the tracer a table. */
@@ -234,6 +238,19 @@ static inline uint32_t trace_module_number(const void *object)
  * too, and so passes for the user's own line, which may be among them. */
 #define TRACE_CUT_MARK "(stack cut)"
 
+/* The modules of native frames that stand for work, and have its name as their symbol. */
+#define TRACE_OPERATOR_MARK "(operator)"
+#define TRACE_NODE_MARK "(node)" /* of a graph, under the Python frames that traced it */
+#define TRACE_COMPILED_MARK "(compiled)"
+
+/* Without either of the first two, a graph or a compiled function is called. */
+enum trace_call_flag {
+    TRACE_CALL_RETURNS = 1 << 0,
+    TRACE_CALL_TRACES = 1 << 1, /* nothing runs: this stack made its first node of a graph */
+    TRACE_CALL_DIFFERENTIATES = 1 << 2,
+    TRACE_CALL_TAPED = 1 << 3, /* the caller records it for a backward pass */
+};
+
 /* Who handed out a block. */
 enum trace_layer {
     TRACE_LAYER_TORCH_TENSOR,
@@ -244,6 +261,8 @@ enum trace_layer {
     TRACE_LAYER_HOST,
     /* Stands for a live segment whose pages are gone, and lies one byte above it. */
     TRACE_LAYER_ASLEEP,
+    TRACE_LAYER_JAX_TENSOR,
+    TRACE_LAYER_JAX_SEGMENT,
     TRACE_LAYER_COUNT,
 };
 

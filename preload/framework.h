@@ -6,9 +6,16 @@
 
 #include "preload/output/events.h"
 
-#define FRAMEWORKS(X) X(torch) X(tensorflow)
+#define FRAMEWORKS(X) X(torch) X(tensorflow) X(jax)
 
 struct device;
+
+/* What a block is for, where the stack of the thread that allocates it would not tell. */
+struct placement {
+    uint32_t stack; /* which that thread's native frames continue */
+    uint32_t module;
+    uint8_t grad; /* enum trace_grad */
+};
 
 /* Any function may be NULL. Those with a device are called inside it. */
 struct framework {
@@ -20,6 +27,10 @@ struct framework {
     const char *layer_class; /* the base class of its networks' parts, between spaces; or NULL */
     /* Whether its allocator is at work on this thread, and so behind what other code does. */
     bool (*is_at_work)(void);
+    /* A name that it looks up with dlsym(), and what to give it in place of what was found. */
+    const char *entry_point;
+    void *(*wrap_entry_point)(void *found);
+    struct placement (*place_block)(struct device *device); /* needed for record_tensor() */
     void (*describe_segment)(struct device *device, const struct moment *moment, struct site *site,
                              struct shape_key *shape);
     /* Describes pinned memory that this thread is taking, if it is for this framework. */

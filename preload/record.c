@@ -82,6 +82,9 @@ static __attribute__((noinline)) void record_cuda(const struct cuda_memory *memo
         return;
     struct moment moment = moment_now(device, thread_flags());
     struct captured_stack stack = CAPTURE_STACK(device);
+    if (this_thread.allocator)
+        stack.number = stack_capture_native(&device->stacks, STACK_ORIGIN(),
+                                            this_thread.allocator->place_block(device).stack);
     bool is_pinned = memory->kind == TRACE_MEMORY_PINNED_HOST;
     const struct framework *owner = is_pinned ? NULL
                                     : stack.allocator && memory->bytes
@@ -242,9 +245,12 @@ __attribute__((noinline)) void record_tensor(const struct framework *framework,
     if (!device)
         return;
     struct moment moment = moment_now(device, 0);
+    struct placement place = framework->place_block(device);
     struct site site = {
         .bytes = within_limit(block->bytes),
-        .stack = stack_capture(&device->stacks, STACK_ORIGIN(), 0).number,
+        .stack = stack_capture_native(&device->stacks, STACK_ORIGIN(), place.stack),
+        .module = place.module,
+        .grad = place.grad,
         .layer = framework->tensors,
     };
     struct shape_key shape = {.requested = within_limit(block->requested),

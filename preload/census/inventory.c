@@ -61,7 +61,8 @@ uint32_t inventory_add_object(struct inventory_draft *inventory, enum trace_obje
 uint32_t inventory_add_tensor(struct inventory_draft *inventory,
                               const struct inventory_tensor *tensor)
 {
-    bool is_on_gpu = tensor->address && (unsigned)tensor->device < TRACE_MAX_DEVICES;
+    bool is_on_gpu = (tensor->address || tensor->flags & TRACE_IS_MOVING) &&
+                     (unsigned)tensor->device < TRACE_MAX_DEVICES;
     uint32_t name = define_text(tensor->name), class_name = define_text(tensor->class_name);
     uint32_t shape = define_shape(&tensor->shape);
     /* Without its shape it would count for nothing, and the sums would be wrong. */

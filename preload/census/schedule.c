@@ -125,6 +125,12 @@ COLD void census_ask(census_taker *taker, enum trace_census reason)
         PUBLISH(is_queued, false);
 }
 
+bool census_is_free_for(census_taker *taker)
+{
+    census_taker *current = ACQUIRE(take);
+    return !current || current == taker;
+}
+
 void census_forget_parent(void)
 {
     census_wanted = 0;

@@ -18,6 +18,8 @@ bool census_is_on(void);
 /* Asks for one at the main thread's next safe point. For any thread, under an allocator's lock too,
  * but outside the tracer. */
 void census_ask(census_taker *taker, enum trace_census reason);
+/* False once another has asked: a process has one taker, which is the last to ask. */
+bool census_is_free_for(census_taker *taker);
 /* A safe point of any thread: it holds the GIL, and Python could start a collection here. */
 void census_take_if_wanted(void);
 void census_forget_parent(void);

@@ -2,6 +2,7 @@
  * an allocator's or a sanitizer's start-up, and from inside the driver's own. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <string.h>
 
 #include "preload/cuda/resolve.h"
 #include "preload/cuda/wrapper.h"
@@ -60,10 +61,26 @@ static void *dlsym_of_hooked_name(void *handle, const char *name)
     return found ? wrapper_for(hook_by_symbol(name), found) : NULL;
 }
 
+BEFORE_SANITIZERS static const struct framework *framework_entered_by(const char *name)
+{
+    FOR_EACH_FRAMEWORK_WITH (row, entry_point)
+        if (name[0] == (*row)->entry_point[0] && !strcmp(name, (*row)->entry_point))
+            return *row;
+    return NULL;
+}
+
+static void *dlsym_of_entry_point(void *handle, const char *name)
+{
+    void *found = next_dlsym()(handle, name);
+    return found ? framework_entered_by(name)->wrap_entry_point(found) : NULL;
+}
+
 /* For dlsym_entry.S. Whoever asks for RTLD_NEXT is an interposer on a path that already passes our
  * export, and the answer depends on who asks. */
 BEFORE_SANITIZERS dlsym_function *choose_dlsym(void *handle, const char *name)
 {
+    if (handle != RTLD_NEXT && handle != RTLD_DEFAULT && name && framework_entered_by(name))
+        return dlsym_of_entry_point;
     bool may_be_cuda = handle != RTLD_NEXT && name && name[0] == 'c' && name[1] == 'u';
     return may_be_cuda && hook_by_symbol(name) ? dlsym_of_hooked_name : next_dlsym();
 }

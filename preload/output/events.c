@@ -356,6 +356,24 @@ void events_graph(struct event_writer *writer, const struct moment *moment, uint
     write_record(writer, moment, TRACE_GRAPH, FIELDS(stack_in_file(stack), graph, action));
 }
 
+void events_call(struct event_writer *writer, const struct moment *moment, enum trace_layer layer,
+                 uint32_t stack, uint32_t name, unsigned flags)
+{
+    begin_event(writer);
+    write_record(writer, moment, TRACE_CALL, FIELDS(layer, stack_in_file(stack), name, flags));
+}
+
+bool events_argument(struct event_writer *writer, uint64_t address, uint32_t position,
+                     uint32_t name, bool is_donated)
+{
+    begin_event(writer);
+    const struct map_entry *place = map_find(&writer->places, place_key(SPACE_XLA, address));
+    if (!place || place_state(place) != PLACE_LIVE)
+        return false;
+    sink_record(&writer->sink, TRACE_ARGUMENT, FIELDS(place->value, position, name, is_donated));
+    return true;
+}
+
 void events_role(struct event_writer *writer, uint64_t address, unsigned roles)
 {
     begin_event(writer);

@@ -28,15 +28,16 @@ struct site {
 /* Blocks of different spaces can have the same address. */
 enum address_space {
     SPACE_TORCH = 1,
-    SPACE_TENSORFLOW,
+    SPACE_XLA, /* TensorFlow's and JAX's, whose pools lie apart */
     SPACE_CUDA,
 };
 
 static inline enum address_space space_of(enum trace_layer layer)
 {
-    return layer == TRACE_LAYER_TORCH_TENSOR        ? SPACE_TORCH
-           : layer == TRACE_LAYER_TENSORFLOW_TENSOR ? SPACE_TENSORFLOW
-                                                    : SPACE_CUDA;
+    if (layer == TRACE_LAYER_TORCH_TENSOR)
+        return SPACE_TORCH;
+    bool is_xla = layer == TRACE_LAYER_TENSORFLOW_TENSOR || layer == TRACE_LAYER_JAX_TENSOR;
+    return is_xla ? SPACE_XLA : SPACE_CUDA;
 }
 
 #define ADDRESS_BITS 62
@@ -137,6 +138,11 @@ void events_role(struct event_writer *writer, uint64_t address, unsigned roles);
 void events_cast(struct event_writer *writer, uint64_t source);
 void events_graph(struct event_writer *writer, const struct moment *moment, uint32_t stack,
                   uint32_t graph, enum trace_graph_action action);
+void events_call(struct event_writer *writer, const struct moment *moment, enum trace_layer layer,
+                 uint32_t stack, uint32_t name, unsigned flags);
+/* Does nothing, and returns false, unless a block of XLA's is live at the address. */
+bool events_argument(struct event_writer *writer, uint64_t address, uint32_t position,
+                     uint32_t name, bool is_donated);
 /* A record about contexts or the device's memory. */
 void events_record(struct event_writer *writer, const struct moment *moment, enum trace_record type,
                    const uint64_t *fields, size_t count);

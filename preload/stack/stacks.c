@@ -72,6 +72,11 @@ uint32_t stack_capture_python(struct stack_cache *cache, uint32_t caller)
     return python_stack(cache, python_frames_hash(), caller).number;
 }
 
+struct captured_stack stack_capture_frames(struct stack_cache *cache)
+{
+    return python_stack(cache, python_frames_hash(), 0);
+}
+
 static void forget_native(struct stack_cache *cache)
 {
     map_deinit(&cache->native);
@@ -161,8 +166,7 @@ capture_unforeseen(struct stack_cache *cache, const uintptr_t *origin, uint32_t 
     return use(cache, record);
 }
 
-struct captured_stack stack_capture(struct stack_cache *cache, const uintptr_t *origin,
-                                    uint32_t caller)
+static inline void forget_native_if_stale(struct stack_cache *cache)
 {
     unsigned generation = unload_count() + ACQUIRE(overflow_generation);
     if (UNLIKELY(generation != cache->native_generation)) {
@@ -170,6 +174,26 @@ struct captured_stack stack_capture(struct stack_cache *cache, const uintptr_t *
         map_deinit(&cache->frames);
         cache->native_generation = generation;
     }
+}
+
+uint32_t stack_capture_native(struct stack_cache *cache, const uintptr_t *origin, uint32_t caller)
+{
+    forget_native_if_stale(cache);
+    bool has_python = python_frames_hash();
+    uint64_t key = hash_key(hash_pair((uintptr_t)origin, (uint64_t)caller << 1 | !has_python));
+    const struct native_record *record = find_native(cache, key, origin);
+    if (record)
+        return record->stack;
+    struct resolved_stack resolved = resolve_native(cache, origin, caller, has_python);
+    if (resolved.check_count)
+        remember_native(cache, key, &resolved);
+    return resolved.stack.number;
+}
+
+struct captured_stack stack_capture(struct stack_cache *cache, const uintptr_t *origin,
+                                    uint32_t caller)
+{
+    forget_native_if_stale(cache);
     uint64_t python_hash = python_frames_hash();
     uint64_t python_key =
         hash_pair(python_hash ^ (uintptr_t)origin, (uint64_t)python_generation() << 32 | caller);

@@ -36,6 +36,9 @@ struct captured_stack {
 struct captured_stack stack_capture(struct stack_cache *cache, const uintptr_t *origin,
                                     uint32_t caller);
 uint32_t stack_capture_python(struct stack_cache *cache, uint32_t caller);
+/* The two halves of stack_capture(), for a caller that puts frames of its own between them. */
+struct captured_stack stack_capture_frames(struct stack_cache *cache);
+uint32_t stack_capture_native(struct stack_cache *cache, const uintptr_t *origin, uint32_t caller);
 
 /* For struct site. An instance is no part of a stack, or stacks would multiply by the layers. */
 static inline uint32_t stack_module(struct captured_stack stack)

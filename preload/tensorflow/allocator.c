@@ -5,10 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "preload/cuda/device.h"
 #include "preload/cuda/driver.h"
+#include "preload/tensorflow/layers.h"
+#include "preload/tensorflow/nodes.h"
+#include "preload/tensorflow/operators.h"
 #include "preload/tensorflow/tensor.h"
 #include "preload/thread.h"
+#include "preload/xla/gpu_numbers.h"
 
 #define ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmm"
 #define ALLOCATE_WITH_ATTRIBUTES ALLOCATE "RKNS_20AllocationAttributesE"
@@ -27,8 +30,15 @@
 
 #define UNTRACED (-1)
 
-const struct framework tensorflow_framework = {.tensors = TRACE_LAYER_TENSORFLOW_TENSOR,
-                                               .segments = TRACE_LAYER_TENSORFLOW_SEGMENT};
+const struct framework tensorflow_framework = {
+    .tensors = TRACE_LAYER_TENSORFLOW_TENSOR,
+    .segments = TRACE_LAYER_TENSORFLOW_SEGMENT,
+    .layer_class = " TFLayer ",
+    .place_block = place_block,
+    .forget_parent = nodes_forget_parent,
+};
+
+static struct gpu_numbers gpu_numbers;
 
 /* libstdc++'s std::string, which keeps a short text in itself. */
 struct cxx_string {
@@ -82,30 +92,12 @@ static int gpu_of(void *allocator)
     return gpu;
 }
 
-/* TensorFlow numbers GPUs after its own list of visible and virtual devices, so the first block
- * on each tells CUDA's number. */
-static int cuda_device(int gpu, uint64_t address)
-{
-    static int device_plus_one[MAX_DEVICES];
-    if (!device_is_tracked(gpu))
-        return gpu;
-    int device = __atomic_load_n(&device_plus_one[gpu], __ATOMIC_RELAXED) - 1;
-    if (device >= 0 || !address)
-        return device >= 0 ? device : gpu;
-    if (DRIVER(cuPointerGetAttribute, &device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address) !=
-            CUDA_SUCCESS ||
-        device < 0)
-        device = gpu;
-    __atomic_store_n(&device_plus_one[gpu], device + 1, __ATOMIC_RELAXED);
-    return device;
-}
-
 static void record_block(void *allocator, int gpu, void *address, size_t requested)
 {
     int saved_errno = errno;
     size_t (*allocated_size)(void *, void *) = METHOD(allocator, ALLOCATED_SIZE);
     struct tensor_block block = {
-        .device = cuda_device(gpu, (uintptr_t)address),
+        .device = cuda_number(&gpu_numbers, gpu, (uintptr_t)address),
         .address = (uintptr_t)address,
         .bytes = address && allocated_size ? allocated_size(allocator, address) : requested,
         .requested = requested,
@@ -113,6 +105,8 @@ static void record_block(void *allocator, int gpu, void *address, size_t request
     int64_t dims[TENSOR_MAX_RANK];
     tensor_describe(&block, dims);
     record_tensor(&tensorflow_framework, &block);
+    if (!address)
+        layers_request(TRACE_CENSUS_FAILURE);
     errno = saved_errno;
 }
 
@@ -155,8 +149,8 @@ void deallocate_raw(void *self, void *address)
     void (*real)(void *, void *) = METHOD(self, DEALLOCATE);
     int gpu = address ? gpu_of(self) : UNTRACED;
     if (gpu != UNTRACED)
-        record_tensor_free(&tensorflow_framework, cuda_device(gpu, (uintptr_t)address),
-                           (uintptr_t)address);
+        record_tensor_free(&tensorflow_framework,
+                           cuda_number(&gpu_numbers, gpu, (uintptr_t)address), (uintptr_t)address);
     real(self, address);
 }
 

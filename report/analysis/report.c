@@ -16,12 +16,13 @@
 #include "report/analysis/usage/modules.h"
 #include "report/analysis/usage/timeline.h"
 #include "report/analysis/usage/usage.h"
+#include "report/analysis/usage/xla.h"
 
 static const struct analysis *const analyses[] = {
-    &usage_analysis,    &breakdown_analysis,   &modules_analysis, &holders_analysis,
-    &timeline_analysis, &explanation_analysis, &cells_analysis,   &device_memory_analysis,
-    &pinned_analysis,   &theory_analysis,      &cache_analysis,   &serving_analysis,
-    &findings_analysis, &advice_analysis,
+    &usage_analysis,         &xla_analysis,      &breakdown_analysis,   &modules_analysis,
+    &holders_analysis,       &timeline_analysis, &explanation_analysis, &cells_analysis,
+    &device_memory_analysis, &pinned_analysis,   &theory_analysis,      &cache_analysis,
+    &serving_analysis,       &findings_analysis, &advice_analysis,
 };
 
 static void feed_analyses(void *context, const struct event *events, size_t count,

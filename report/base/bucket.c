@@ -30,6 +30,7 @@ const char *phase_name(enum phase phase)
         [PHASE_LOAD] = "load",           [PHASE_FORWARD] = "forward",
         [PHASE_BACKWARD] = "backward",   [PHASE_OPTIMIZER] = "optimizer",
         [PHASE_INFERENCE] = "inference", [PHASE_BETWEEN] = "between",
+        [PHASE_COMPILED] = "compiled",   [PHASE_AUTOTUNING] = "autotuning",
     };
     return names[phase];
 }

@@ -23,8 +23,10 @@ enum phase {
     PHASE_FORWARD,
     PHASE_BACKWARD,
     PHASE_OPTIMIZER,
-    PHASE_INFERENCE, /* a forward pass that no backward pass follows */
-    PHASE_BETWEEN,   /* in a step and in none of the above: fetching a batch, logging */
+    PHASE_INFERENCE,  /* a forward pass that no backward pass follows */
+    PHASE_BETWEEN,    /* in a step and in none of the above: fetching a batch, logging */
+    PHASE_COMPILED,   /* forward and backward within one function that XLA compiled */
+    PHASE_AUTOTUNING, /* XLA tries kernels out while it compiles */
     PHASE_COUNT,
 };
 

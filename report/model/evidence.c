@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "preload/format.h"
 #include "report/model/user_code.h"
 
 /* A rule holds where all of its conditions do. */
@@ -20,6 +21,7 @@ struct python_rule {
 #define FSDP2_SHARDING " _init_sharded_param reset_sharded_param _move_states_to_device "
 #define FSDP2_TRAFFIC " unshard wait_for_unshard post_backward to_sharded_post_forward "
 #define ZERO "deepspeed/runtime/zero/"
+#define TENSORFLOW "tensorflow/python/"
 #define NOT_OPTIMIZER (SEEN_OPTIMIZER | SEEN_ADAM)
 #define CLASSIFIER_LOSS (SEEN_LOSS | SEEN_CLASSIFIER_LOSS)
 
@@ -122,6 +124,43 @@ static const struct python_rule python_rules[] = {
                 "allreduce_bucket __avg_scatter_grads __avg_scatter_contiguous_grads ",
      .set = SEEN_COMMUNICATION, .clear = SEEN_GRADIENT_STORE},
 
+    {.file = TENSORFLOW, .set = SEEN_TENSORFLOW},
+    {.ancestor = "TFLayer", .methods = " __call__ ", .set = SEEN_MODULE_CALL},
+    {.ancestor = "Layer", .file = "keras/src/engine/", .methods = " __call__ ",
+     .set = SEEN_MODULE_CALL},
+    {.file = TENSORFLOW "eager/backprop.py", .methods = " gradient jacobian batch_jacobian ",
+     .set = SEEN_BACKWARD, .clear = SEEN_ACTIVITY | SEEN_LOSS},
+    {.file = TENSORFLOW "ops/gradients_util.py", .methods = " _GradientsHelper ",
+     .set = SEEN_BACKWARD, .clear = SEEN_ACTIVITY | SEEN_LOSS},
+    {.file = TENSORFLOW "ops/custom_gradient.py", .methods = " inner ", .set = SEEN_CHECKPOINT},
+    {.file = TENSORFLOW "ops/custom_gradient.py", .methods = " inner_recompute_grad ",
+     .set = SEEN_RECOMPUTE | SEEN_CHECKPOINT},
+    {.file = TENSORFLOW "distribute/mirrored_run.py", .set = SEEN_MIRRORED},
+    {.file = TENSORFLOW "distribute/cross_device_ops.py", .set = SEEN_COMMUNICATION},
+    {.file = TENSORFLOW "ops/resource_variable_ops.py", .methods = " _init_from_args ",
+     .set = SEEN_MODULE_INIT},
+    {.file = TENSORFLOW "eager/polymorphic_function/",
+     .methods = " _initialize_uninitialized_variables ", .set = SEEN_MODULE_INIT},
+    {.ancestor = "UnliftedInitializerVariable", .methods = " __init__ ", .set = SEEN_MODULE_INIT},
+    {.file = "keras/src/backend/common/variables.py", .methods = " __init__ ",
+     .set = SEEN_MODULE_INIT},
+    {.file = "keras/src/backend/common/variables.py", .methods = " _maybe_autocast ",
+     .set = SEEN_AUTOCAST},
+    {.file = "keras/src/optimizers/", .set = SEEN_OPTIMIZER},
+    {.file = "keras/src/losses/", .set = SEEN_LOSS},
+    {.file = "keras/src/trainers/compile_utils.py", .ancestor = "CompileLoss", .set = SEEN_LOSS},
+    {.file = TENSORFLOW "data/", .set = SEEN_BATCH_LOADING},
+
+    {.file = "/jax/_src/", .set = SEEN_JAX},
+    {.file = "/jax/_src/api.py", .methods = " vjp _vjp ", .set = SEEN_TAPE},
+    {.file = "/jax/_src/interpreters/ad.py", .methods = " backward_pass backward_pass3 ",
+     .set = SEEN_BACKWARD, .clear = SEEN_ACTIVITY | SEEN_TAPE},
+    {.file = "/flax/linen/module.py", .methods = " apply ", .set = SEEN_MODULE_CALL},
+    {.file = "/flax/linen/module.py", .methods = " init init_with_output ",
+     .set = SEEN_MODULE_INIT},
+    {.file = "/optax/", .methods = " update update_fn apply_updates ", .set = SEEN_OPTIMIZER},
+    {.file = "/optax/losses/", .set = SEEN_LOSS},
+
     {.class_part = "Attention", .set = SEEN_ATTENTION, .clear = SEEN_MLP},
     {.class_part = "Attn", .set = SEEN_ATTENTION, .clear = SEEN_MLP},
     {.class_part = "MLP", .set = SEEN_MLP},
@@ -171,6 +210,10 @@ static const struct {
     {"DTensor", SEEN_WRAPPER},
     {"cudnn", SEEN_CUDNN},
     {"native::empty_like", SEEN_RESULT},
+    {"ScratchAllocator::AllocateBytes", SEEN_WORKSPACE},
+    {"Autotun", SEEN_TUNING},
+    {"RedzoneAllocator", SEEN_TUNING},
+    {"GpuCompiler::", SEEN_TUNING},
     {"c10d::", SEEN_COMMUNICATION},
     {"c10d::Reducer::initialize_buckets", SEEN_DDP_BUCKET},
     {"_ops::addmm", SEEN_MATMUL},
@@ -240,9 +283,24 @@ static bool rule_holds(const struct python_rule *rule, const struct frame *frame
            (!rule->package || (strstr(path, rule->package) && is_in_package(path, rule->package)));
 }
 
+/* Of an operator of TensorFlow's, or of what JAX does beside running functions. */
+static uint64_t work_evidence(const char *name)
+{
+    if (strstr(name, "MatMul") || !strncmp(name, "Conv", strlen("Conv")) || !strcmp(name, "Einsum"))
+        return SEEN_MATMUL;
+    if (!strcmp(name, "SameWorkerRecvDone"))
+        return SEEN_BATCH_LOADING;
+    return !strcmp(name, "compile") ? SEEN_TUNING : 0;
+}
+
 struct frame_evidence frame_evidence(const struct frame *frame)
 {
     struct frame_evidence found = {0};
+    if (!strcmp(frame->file, TRACE_NODE_MARK))
+        return (struct frame_evidence){
+            .set = SEEN_GRAPH_NODE | (work_evidence(frame->function) & SEEN_BATCH_LOADING)};
+    if (!strcmp(frame->file, TRACE_OPERATOR_MARK) || !strcmp(frame->file, TRACE_COMPILED_MARK))
+        return (struct frame_evidence){.set = work_evidence(frame->function)};
     if (!frame->is_python) {
         for (size_t i = 0; i < COUNT_OF(native_rules); i++)
             if (strstr(frame->function, native_rules[i].part))

@@ -73,6 +73,14 @@
 #define SEEN_SERVER EVIDENCE(53)
 #define SEEN_SERVER_START EVIDENCE(54) /* profiling, sizing the cache, warming up, capturing */
 
+/* TensorFlow and JAX. */
+#define SEEN_TENSORFLOW EVIDENCE(58)
+#define SEEN_JAX EVIDENCE(59)
+#define SEEN_TAPE EVIDENCE(60) /* JAX records the work for a backward pass */
+#define SEEN_GRAPH_NODE EVIDENCE(61)
+#define SEEN_TUNING EVIDENCE(62)
+#define SEEN_MIRRORED EVIDENCE(63) /* a tf.distribute strategy runs the step */
+
 #define SEEN_ACTIVITY (SEEN_MODULE_CALL | SEEN_BACKWARD | SEEN_OPTIMIZER | SEEN_RECOMPUTE)
 #define SEEN_MODEL_MAKING (SEEN_MODULE_INIT | SEEN_MODULE_MOVE | SEEN_MODEL_LOAD)
 #define SEEN_OP_CREATION (SEEN_OP_FILL | SEEN_OP_RANDOM | SEEN_OP_LIKE | SEEN_OP_COPY)

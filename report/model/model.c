@@ -47,6 +47,23 @@ static void survey_batch(void *context, struct event *events, size_t count, uint
     survey_read(reading->survey, events + up_to_peak, count - up_to_peak);
 }
 
+static bool names_work(const struct model *model)
+{
+    return model->source->devices.items[model->device].framework->names_work;
+}
+
+static void take_labels(struct model *model)
+{
+    const struct labels *labels = &model->labels;
+    labels_find(&model->labels, model->source, model->device, model->origins,
+                model->survey->allocations, model->totals.allocated.event);
+    model->peak_step = labels->peak_step;
+    model->steps = labels->steps;
+    model->backward_passes = labels->backward_passes;
+    model->forward_passes = labels->forward_passes;
+    model->evidence |= labels->evidence;
+}
+
 void model_init(struct model *model, struct source *source, size_t device,
                 const struct origins *origins, struct progress progress)
 {
@@ -64,8 +81,6 @@ void model_init(struct model *model, struct source *source, size_t device,
     steps_decide(survey);
     running_weights_find(survey, source, device);
     founders_decide(survey);
-    if (source->devices.items[device].framework->moves_variables)
-        variables_find(&model->variables, source, device, survey->allocations);
 
     model->totals = reading.counter.totals;
     model->totals.end_event = model->events;
@@ -77,6 +92,8 @@ void model_init(struct model *model, struct source *source, size_t device,
     model->evidence = survey->evidence;
     model->roles = survey->roles;
     model->backward_kinds = survey->backward_kinds;
+    if (names_work(model))
+        take_labels(model);
     stale_models_find(&model->stale, model);
     model->graph_replays = survey->replays.count;
 }
@@ -86,12 +103,11 @@ void model_deinit(struct model *model)
     stale_models_deinit(&model->stale);
     survey_deinit(model->survey);
     free(model->survey);
-    ARRAY_FREE(&model->variables.verdicts);
+    labels_deinit(&model->labels);
 }
 
 struct walk {
     const struct survey *survey;
-    const struct variables *variables;
     struct step_tracker tracker;
     struct judge judge;
     uint64_t allocations, casts, replays;
@@ -140,7 +156,6 @@ static void annotate_allocation(struct walk *walk, struct event *event)
         if (happens_now && place == PLACE_OUTSIDE)
             steps_leave(&walk->tracker, evidence, event->verdict);
     }
-    event->verdict = (uint8_t)variables_verdict(walk->variables, allocation, event->verdict);
     *ARRAY_AT(&walk->verdicts, event->slot) = event->verdict;
     *ARRAY_AT(&walk->roles, event->slot) = event->roles;
 }
@@ -171,12 +186,30 @@ static void walk_batch(void *context, struct event *events, size_t count, uint64
     walk->consume(walk->context, events, count, first_index);
 }
 
+struct labelled_walk {
+    const struct labels *labels;
+    struct label_reader reader;
+    event_consumer *consume;
+    void *context;
+};
+
+static void label_batch(void *context, struct event *events, size_t count, uint64_t first_index)
+{
+    struct labelled_walk *walk = context;
+    for (size_t i = 0; i < count; i++)
+        labels_apply(walk->labels, &walk->reader, &events[i]);
+    walk->consume(walk->context, events, count, first_index);
+}
+
 void model_walk(const struct model *model, event_consumer *consume, void *context)
 {
-    struct walk walk = {.survey = model->survey,
-                        .variables = &model->variables,
-                        .consume = consume,
-                        .context = context};
+    if (names_work(model)) {
+        struct labelled_walk walk = {&model->labels, .consume = consume, .context = context};
+        read_events(model, label_batch, &walk);
+        ARRAY_FREE(&walk.reader.verdicts);
+        return;
+    }
+    struct walk walk = {.survey = model->survey, .consume = consume, .context = context};
     judge_init(&walk.judge, model->survey);
     read_events(model, walk_batch, &walk);
     judge_deinit(&walk.judge);

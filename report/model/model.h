@@ -4,8 +4,8 @@
 #include "report/model/origin.h"
 #include "report/model/stale.h"
 #include "report/model/totals.h"
-#include "report/model/variables.h"
 #include "report/model/verdict.h"
+#include "report/model/xla/labels.h"
 #include "report/read/source.h"
 
 /* A part of the run. All zeros is the whole. */
@@ -40,7 +40,8 @@ struct model {
     uint64_t graph_replays;
     struct stale_models stale;
     struct survey *survey;
-    struct variables variables; /* TensorFlow's */
+    struct labels
+        labels; /* in place of the survey's verdicts, for a framework that names its work */
 };
 
 /* Its first pass is then a prefill, and no warm-up. */
@@ -56,6 +57,14 @@ void model_deinit(struct model *model);
 
 /* Makes `totals` those of a part of the run. Returns false where that part has no events. */
 bool model_narrow(struct model *model, const struct window *window);
+
+/* The shape by which to count a weight's elements. */
+static inline const struct shape *model_weight_shape(const struct model *model, uint32_t shape)
+{
+    bool is_listed = shape < model->labels.weight_shapes.count;
+    return &model->source->catalog.shapes
+                .items[is_listed ? model->labels.weight_shapes.items[shape] : shape];
+}
 
 /* These two take an allocation or a free from model_walk(), and tell only what was observed. */
 static inline bool is_saved_for_backward(const struct event *event)

@@ -4,6 +4,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "preload/format.h"
+
 /* Python can run below an operator, in a hook or a tensor subclass, and calls operators anew. */
 #define OPERATOR_EVIDENCE                                                                          \
     (SEEN_OP_CREATION | SEEN_OP_GATHER | SEEN_OP_EMPTY | SEEN_OP_DERIVED | SEEN_RESULT |           \
@@ -14,7 +16,7 @@ struct frame_facts {
     struct frame_evidence evidence;
     const char *operator_name;
     uint64_t operator_evidence;
-    bool is_user, is_model, is_module, is_generated;
+    bool is_user, is_model, is_module, is_generated, is_compiled;
 };
 
 /* `at::_ops::NAME::call` is an operator, and `...::NAME::apply` in torch::autograd a node. */
@@ -66,7 +68,12 @@ static struct frame_facts read_frame(struct catalog *catalog, const struct frame
         facts.is_user = is_user_frame(user_code, frame);
         facts.is_model = facts.is_user || !is_plumbing_frame(frame);
         facts.is_generated = is_compiled_frame(frame);
-        facts.is_module = has_word(frame->self_ancestry, "Module");
+        facts.is_module =
+            has_word(frame->self_ancestry, "Module") || has_word(frame->self_ancestry, "TFLayer");
+    } else if (!strcmp(frame->file, TRACE_OPERATOR_MARK) ||
+               !strcmp(frame->file, TRACE_COMPILED_MARK)) {
+        facts.operator_name = frame->function;
+        facts.is_compiled = !strcmp(frame->file, TRACE_COMPILED_MARK);
     } else if ((facts.operator_name = operator_name(catalog, frame->function))) {
         facts.operator_evidence = operator_evidence(facts.operator_name);
         facts.operator_name = without_overload(catalog, facts.operator_name);
@@ -95,6 +102,8 @@ static void descend(struct origin *origin, uint32_t stack, const struct frame *f
         origin->user = stack;
     if (facts->is_model)
         origin->model = stack;
+    if (facts->is_compiled)
+        origin->compiled = stack;
     if (facts->is_module)
         origin->module_class = frame->self_class;
     if (facts->operator_name && origin->operator_name == nothing) {

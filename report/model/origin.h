@@ -12,6 +12,7 @@ struct origin {
     uint32_t python;   /* ends at the innermost Python frame */
     /* Ends at the outermost frame that calls, builds, moves, loads or copies a module. */
     uint32_t entry;
+    uint32_t compiled;        /* ends at the frame that stands for a function that XLA compiled */
     const char *module_class; /* the innermost nn.Module, or "" */
     /* What Python called (`linear`), or the autograd node (`AddmmBackward0`), or "". */
     const char *operator_name;

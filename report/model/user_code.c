@@ -54,13 +54,20 @@ bool is_compiled_frame(const struct frame *frame)
 
 static bool is_plumbing(const char *path)
 {
+    static const char *const frameworks[] = {"*-packages/torch/*",
+                                             "*-packages/tensorflow/*",
+                                             "*-packages/jax/*",
+                                             "*-packages/keras/src/backend/*",
+                                             "*-packages/keras/src/ops/*",
+                                             "*-packages/keras/src/utils/*",
+                                             NULL};
     static const char *const python[] = {"*/lib/python[23]*/*", "*/lib64/python[23]*/*",
                                          "?:*/Lib/*", "?:*/lib/*", NULL};
     /* A PyTorch that was built in place is known by its own folders. */
     static const char *const torch[] = {
         "*/torch/nn/*",          "*/torch/autograd/*", "*/torch/optim/*", "*/torch/utils/*",
         "*/torch/distributed/*", "*/torch/amp/*",      "*/torch/_[a-z]*", NULL};
-    return is_generated(path) || strstr(path, "-packages/torch/") ||
+    return is_generated(path) || matches_any(path, frameworks) ||
            (!is_installed(path) && (matches_any(path, python) || matches_any(path, torch)));
 }
 

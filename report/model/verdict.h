@@ -50,6 +50,13 @@
     X(OPTIMIZER_SCRATCH, TEMPORARY, "allocated and freed within one update")                       \
     X(SHORT_LIVED, TEMPORARY, "freed before the next forward or backward pass began")              \
     X(TRIAL, TEMPORARY, "the compiler made it to try a kernel out")                                \
+    X(PASSED_AS_WEIGHT, PARAMETER, "passed to a compiled function among its weights")              \
+    X(PASSED_AS_STATE, OPTIMIZER, "a compiled function takes or gives it as optimizer state")      \
+    X(WEIGHTS_GRADIENT, GRADIENT, "the last that backward made in the size of a weight")           \
+    X(COMPILED_RESULT, OUTPUT, "returned by a compiled function that runs the model")              \
+    X(COMPILED_BLOCK, TEMPORARY, "XLA's one block for all that a function makes on its way: "      \
+                                 "activations, gradients and scratch")                             \
+    X(AUTOTUNING, WORKSPACE, "allocated while XLA compiled a function and tried kernels out")      \
     X(COLLECTIVE, COMMUNICATION, "allocated by the code that exchanges data between GPUs")         \
     X(LIBRARY_WORKSPACE, WORKSPACE, "allocated as a workspace for cuBLAS or cuDNN")
 /* clang-format on */

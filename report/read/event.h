@@ -53,6 +53,11 @@ enum event_kind {
     EVENT_CAST,
     /* At `stack`, the CUDA graph numbered `address` had its `bytes`, an enum graph_action. */
     EVENT_GRAPH,
+    /* At `stack`, a graph or compiled function named `text` had its `bytes`, enum call_flag. */
+    EVENT_CALL,
+    /* The live block in `slot` is the latest call's argument at position `address`, named `text`.
+     * `bytes` is 1 where it is donated: a result may take its place. */
+    EVENT_ARGUMENT,
 };
 
 enum event_flag {
@@ -89,6 +94,14 @@ enum graph_action {
     GRAPH_BEGIN, /* of a capture, which replaces any earlier one of that number */
     GRAPH_END,   /* may come twice */
     GRAPH_REPLAY,
+};
+
+/* Without either of the first two, the function is called. */
+enum call_flag {
+    CALL_RETURNS = 1 << 0,
+    CALL_TRACES = 1 << 1, /* nothing runs: the stack made its first node of a graph */
+    CALL_DIFFERENTIATES = 1 << 2,
+    CALL_TAPED = 1 << 3, /* the caller records it for a backward pass */
 };
 
 enum memory_kind {

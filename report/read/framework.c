@@ -12,7 +12,10 @@ const struct framework frameworks[] = {
                       "allocations counts as one tensor.",
      .choose_gpu = "Call torch.cuda.set_device() with the process's own GPU before this line"},
     {"tensorflow", "TensorFlow", TRACE_LAYER_TENSORFLOW_TENSOR, TRACE_LAYER_TENSORFLOW_SEGMENT,
-     .moves_variables = true},
+     .has_steps = true, .names_work = true},
+    {"jax", "JAX", TRACE_LAYER_JAX_TENSOR, TRACE_LAYER_JAX_SEGMENT, .has_steps = true,
+     .larger_pool = "Raise XLA_PYTHON_CLIENT_MEM_FRACTION, which is 0.75 by default.",
+     .names_work = true},
     {"cuda", NULL, TRACE_LAYER_CUDA, TRACE_LAYER_CUDA, .has_steps = true, .has_advice = true},
 };
 

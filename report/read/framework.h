@@ -13,11 +13,12 @@ struct framework {
     bool has_steps;  /* stacks show its passes, so that its loops can be judged */
     bool has_replay; /* its allocator is the one in analysis/replay/ */
     bool has_advice;
-    bool moves_variables; /* to a new block at each assignment */
+    bool names_work; /* it runs graphs or compiled functions, which model/xla/ reads */
     /* Where it may run without its cache, so that its segments are its tensors: the note on that.
      */
     const char *uncached_note;
-    const char *choose_gpu; /* how a process keeps to its own GPU, beside hiding the others */
+    const char *larger_pool; /* how to let its pool take more of the GPU, where it can */
+    const char *choose_gpu;  /* how a process keeps to its own GPU, beside hiding the others */
 };
 
 /* Of those on a device, the first is reported unless another is asked for. Bare CUDA is last. */

@@ -34,6 +34,7 @@ struct listed_tensor {
     bool is_sharded, is_quantized;
     bool is_adapter; /* a LoRA matrix or the like */
     bool is_paged;   /* in managed memory, outside the allocator */
+    bool is_moving;  /* from block to block, as TensorFlow's variables do: its address is 0 */
     bool is_repeat;  /* a tied or shared tensor that was listed before: leave it out of sums */
 };
 

@@ -13,6 +13,7 @@ import pytest
 from strict_gpu import CONTEXT, MIB
 
 from harness.build import ROOT
+from harness.xla import xla_python
 
 FOLDER = ROOT / "tools/gpu_check"
 SIMULATED = ("--simulate", "a100-80gb", "--seconds", "3000")
@@ -30,7 +31,6 @@ CAUGHT_ON_THE_STRICT_DRIVER = {
         "reentry": "linear memory shows as None",
         "capture": "saw 6 of 12 graph allocations",
         "nvml": f"we count {CONTEXT + 384 * MIB} bytes, and NVML {CONTEXT + 448 * MIB}",
-        "jax": f"shows as {{'XLA': {8 * MIB}}}",
         "cupy": f"shows as {{'CuPy': {8 * MIB}}}",
     },
     "counts_twice": {
@@ -38,7 +38,6 @@ CAUGHT_ON_THE_STRICT_DRIVER = {
         "reentry": "'allocations': 2",
         "capture": "saw 24 of 12 graph allocations",
         "nvml": f"we count {CONTEXT + 2 * 448 * MIB} bytes, and NVML {CONTEXT + 448 * MIB}",
-        "jax": f"shows as {{'XLA': {32 * MIB}}}",
         "cupy": f"shows as {{'CuPy': {32 * MIB}}}",
     },
     "queries_in_capture": {"capture": "{'call': 0, 'capture': 901} when traced"},
@@ -66,14 +65,14 @@ CAUGHT_WITH_PYTORCH = {
 }
 DRIVER_CHECKS = sorted(set().union(*CAUGHT_ON_THE_STRICT_DRIVER.values()))
 PYTORCH_CHECKS = sorted(set().union(*CAUGHT_WITH_PYTORCH.values()))
+JAX_CHECKS = ["jax"]
 
 POOL_LIBRARY = """
 import ctypes, cuda_driver, pathlib, unittest.mock
 cuda_driver.Driver().use_device()
-take = ctypes.CDLL(pathlib.Path(__file__).with_name("{library}")).take
+take = ctypes.CDLL(pathlib.Path(__file__).with_name("runtime.so")).take
 assert take(8 << 20) == take(8 << 20) == 0
-numpy = ones = devices = get_default_memory_pool = unittest.mock.MagicMock()
-devices()[0].memory_stats.return_value = {{"pool_bytes": 16 << 20}}
+ones = get_default_memory_pool = unittest.mock.MagicMock()
 get_default_memory_pool().total_bytes.return_value = 16 << 20
 """
 
@@ -123,12 +122,11 @@ def gpu_check(build, tmp_path):
 
 @pytest.fixture(scope="module")
 def on_strict_driver(strict):
-    """Its environment, with stand-ins for JAX and CuPy that take a pool in two pieces."""
+    """Its environment, with a stand-in for CuPy that takes a pool in two pieces."""
     packages = strict.folder / "packages"
-    for package, library in [("jax", "xla_cuda_plugin.so"), ("cupy", "runtime.so")]:
-        (packages / package).mkdir(parents=True)
-        strict.compile(f"packages/{package}/{library}", "-shared", "-fPIC", "take.c")
-        (packages / package / "__init__.py").write_text(POOL_LIBRARY.format(library=library))
+    (packages / "cupy").mkdir(parents=True)
+    strict.compile("packages/cupy/runtime.so", "-shared", "-fPIC", "take.c")
+    (packages / "cupy/__init__.py").write_text(POOL_LIBRARY)
     return {"LD_LIBRARY_PATH": str(strict.folder), "PYTHONPATH": str(packages)}
 
 
@@ -153,7 +151,7 @@ def assert_fails_just(checked, expected):
 def test_every_check_has_a_broken_tracer_to_catch():
     command = [sys.executable, "-c", "import checks; print(*checks.CHECKS)"]
     names = subprocess.check_output(command, cwd=FOLDER, text=True).split()
-    assert sorted(names) == sorted(DRIVER_CHECKS + PYTORCH_CHECKS)
+    assert sorted(names) == sorted(DRIVER_CHECKS + PYTORCH_CHECKS + JAX_CHECKS)
 
 
 def test_it_fails_where_there_is_no_gpu(gpu_check):
@@ -195,6 +193,15 @@ def test_only_an_unsupported_kind_is_excused(gpu_check, on_strict_driver, error,
     checked = gpu_check("--only", "kinds", DRIVER_MANAGED_ERROR=str(error), **on_strict_driver)
     assert checked.status == status
     assert ("gives error 1 without" if status else "has no managed memory") in checked.output
+
+
+@pytest.mark.exhaustive
+@pytest.mark.slow
+def test_real_jax_passes_a_sound_tracer_and_fails_a_broken_one(gpu_check):
+    flags = (*SIMULATED, "--only", *JAX_CHECKS, "--python", xla_python())
+    checked = gpu_check(*flags)
+    assert (checked.status, list(checked.having("pass"))) == (0, JAX_CHECKS), checked.output
+    assert_fails_just(gpu_check(*flags, fault="drops_events"), {"jax": "allocations is"})
 
 
 def test_only_a_check_with_further_needs_is_skipped(gpu_check, tmp_path):

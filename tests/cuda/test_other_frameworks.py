@@ -4,15 +4,13 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from strict_gpu import HERE, MIB
 
 from harness.build import ROOT
-
-TENSORFLOW = "tensorflow==2.22.0"
+from harness.xla import xla_python
 
 
 def misplaced(rows, held):
@@ -65,13 +63,7 @@ def test_pytorch_without_its_cache_gets_buckets_from_the_cuda_level(gpu, variabl
 
 @pytest.fixture(scope="session")
 def tensorflow_python():
-    """TensorFlow's environment is large, so it is kept beside the build for the next run."""
-    folder = ROOT / "build" / TENSORFLOW.replace("==", "-")
-    python, uv = folder / "bin/python", Path(sys.prefix, "bin/uv")
-    if not python.exists():
-        subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder], check=True)
-    subprocess.run([uv, "pip", "install", "-q", "--python", python, TENSORFLOW], check=True)
-    return python
+    return xla_python()
 
 
 def run_keras(build, python, folder, *arguments, **variables):
@@ -82,6 +74,7 @@ def run_keras(build, python, folder, *arguments, **variables):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "case", ["fit", "fit momentum", "tape", "mixed", "recompute", "mirrored", "raw"]
 )
@@ -110,18 +103,8 @@ except tf.errors.ResourceExhaustedError:
 
 @pytest.mark.slow
 @pytest.mark.parametrize("grows", ["false", "true"])
-def test_tensorflow_on_the_simulated_gpu(gpu, tensorflow_python, tmp_path, grows):
-    # TensorFlow takes a GPU only if libraries of these names load. It calls none of them here.
-    for name in (
-        "cublas.so.12",
-        "cublasLt.so.12",
-        "cufft.so.11",
-        "cusolver.so.11",
-        "cusparse.so.12",
-    ):
-        (tmp_path / f"lib{name}").symlink_to(gpu.build / "sim/libcublas-sim.so")
-    (tmp_path / "libcudnn.so.9").symlink_to(gpu.build / "sim/libcudnn-sim.so")
-    variables = {"LD_LIBRARY_PATH": tmp_path, "TF_FORCE_GPU_ALLOW_GROWTH": grows}
+def test_tensorflow_on_the_simulated_gpu(gpu, tensorflow_python, grows):
+    variables = {"TF_FORCE_GPU_ALLOW_GROWTH": grows}
     run = gpu.command([tensorflow_python, "-c", ON_SECOND_GPU], gpus=2, env=variables)
     report = run.report("--device", "1")
     (device,) = report["devices"]

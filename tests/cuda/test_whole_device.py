@@ -138,12 +138,11 @@ def test_a_gpu_too_full_for_a_context(strict):
     [
         ("jax_plugins/xla_cuda_plugin.so", False, [768], "XLA_PYTHON_CLIENT_PREALLOCATE=false"),
         ("jax_plugins/xla_cuda_plugin.so", False, [100, 200, 400], None),
-        ("libtensorflow_framework.so.2", False, [900], "TF_FORCE_GPU_ALLOW_GROWTH=true"),
         ("cupy_backends/runtime.so", True, [300, 300], "CUPY_GPU_MEMORY_LIMIT"),
         ("cupy_backends/runtime.so", True, [300], None),
         ("libmine.so", False, [900], None),
     ],
-    ids=["jax", "jax_growing", "tensorflow", "cupy", "cupy_modest", "own_data"],
+    ids=["stripped_jax", "stripped_jax_growing", "cupy", "cupy_modest", "own_data"],
 )
 def test_a_pool_that_takes_the_card_gets_its_setting(strict, path, static_runtime, sizes, setting):
     take = taker(strict, path, static_runtime)

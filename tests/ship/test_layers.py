@@ -12,6 +12,8 @@ ORDER = [
     "preload/output",
     "preload",
     "preload/cuda",
+    "preload/xla",
+    "preload/jax",
     "preload/tensorflow",
     "preload/torch",
     "report/base",

@@ -1,7 +1,7 @@
 /* TensorFlow's variables, in scripted runs whose blocks all have one shape. */
 #include <string.h>
 
-#include "report/model/variables.h"
+#include "report/model/xla/variables.h"
 #include "tests/unit/unit.h"
 
 /* A script is words of two letters. The first is what happens, and the second names the block:

@@ -104,18 +104,24 @@ def check_nvml(probes: Probes) -> Outcome:
     return verdict(faults, summary, {**traced.said, "whole_device": whole})
 
 
-def check_pool(probes: Probes, module: str, library: str) -> Outcome:
-    traced = probes.trace(module, "probe_pool.py", module)
+def check_cupy(probes: Probes) -> Outcome:
+    traced = probes.trace("cupy", "probe_cupy.py")
     peaks, pool = probes.library_peaks(traced), traced.said["pool"]
     # The library may take a little beside its pool.
-    is_seen_once = pool <= peaks.get(library, 0) < 2 * pool
+    is_seen_once = pool <= peaks.get("CuPy", 0) < 2 * pool
     faults = [] if is_seen_once else [f"a pool of {pool} bytes shows as {peaks}"]
-    return verdict(faults, f"its pool of {pool / MIB:.0f} MiB shows under {library}", peaks)
+    return verdict(faults, f"its pool of {pool / MIB:.0f} MiB shows under CuPy", peaks)
 
 
 def check_jax(probes: Probes) -> Outcome:
-    return check_pool(probes, "jax", "XLA")
-
-
-def check_cupy(probes: Probes) -> Outcome:
-    return check_pool(probes, "cupy", "CuPy")
+    traced = probes.trace("jax", "probe_jax.py")
+    device = probes.device(traced)
+    if device["level"] != "jax":
+        return verdict(["its arrays were not seen: is its CUDA plugin stripped?"], "", traced.said)
+    faults = [
+        f"{key} is {device[key]}, and JAX says {theirs}"
+        for key, theirs in traced.said.items()
+        if device[key] != theirs
+    ]
+    summary = f"{device['allocations']} allocations, both peaks and the steps equal JAX's own"
+    return verdict(faults, summary, traced.said)

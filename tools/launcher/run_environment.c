@@ -21,9 +21,10 @@ static const char *const stand_ins[] = {
 static const struct {
     const char *name, *value;
 } simulation_defaults[] = {
-    {"TORCH_CUDNN_V8_API_DISABLED", "1"},    /* cuDNN's graph API */
-    {"TORCH_CUDNN_SDPA_DEPRIORITIZED", "1"}, /* cuDNN's attention */
-    {"TORCH_DISABLE_NATIVE_JIT", "1"},       /* eager operators that would be compiled first */
+    {"TORCH_CUDNN_V8_API_DISABLED", "1"},     /* cuDNN's graph API */
+    {"TORCH_CUDNN_SDPA_DEPRIORITIZED", "1"},  /* cuDNN's attention */
+    {"TORCH_DISABLE_NATIVE_JIT", "1"},        /* eager operators that would be compiled first */
+    {"JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1"}, /* the versions of libraries that have no stand-in */
 };
 
 static char *find_beside_executable(const char *built, const char *installed, struct error *error)

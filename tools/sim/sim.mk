@@ -3,7 +3,7 @@ SIM := $(BUILD)/sim
 SIM_GENERATED := $(BUILD)/obj/tools/sim/generated
 SIM_DRIVER := $(SIM)/libcuda.so.1
 SIM_LIBRARIES := $(SIM_DRIVER) $(addprefix $(SIM)/,libnvidia-ml.so.1 libcudart-sim.so \
-	libcublas-sim.so libcudnn-sim.so libnccl-sim.so libvramtrace-sim.so)
+	libcublas-sim.so libcudnn-sim.so libnccl-sim.so libvramtrace-sim.so libxla-sim.so)
 
 # They are preloaded into programs that have no sanitizer's runtime.
 sim_objects = $(patsubst %.c,$(BUILD)/obj/sim/%.o,$(wildcard $(1)))
@@ -47,12 +47,16 @@ $(SIM)/libnvidia-ml.so.1: $(call sim_objects,tools/sim/libraries/nvml*.c)
 $(SIM)/libvramtrace-sim.so: $(call sim_objects,tools/sim/process/*.c tools/sim/torch/*.c \
 	$(addprefix tools/sim/libraries/,cufft.c cupti.c cusolver.c) preload/symbols.c preload/base/lock.c) \
 	$(call objects,preload/torch/abi_aarch64.S)
+# Opened in place of cuDNN, cuBLAS and the like. dlsym() goes on to the libraries that it needs.
+$(SIM)/libxla-sim.so: $(call sim_objects,tools/sim/xla/*.c) \
+	$(addprefix $(SIM)/,libcublas-sim.so libcudnn-sim.so libnccl-sim.so libvramtrace-sim.so)
+$(SIM)/libxla-sim.so: private SIM_LDFLAGS := -Wl,--no-as-needed
 $(filter-out $(SIM_DRIVER),$(SIM_LIBRARIES)): $(SIM_DRIVER)
 
 # -Bsymbolic: like NVIDIA's, a stand-in never reaches its own functions through a tracer's hooks.
 $(SIM_LIBRARIES): tools/sim/exports.map
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -fno-sanitize=all -shared -o $@ $(filter-out %.map,$^) \
+	$(CC) $(CFLAGS) $(LDFLAGS) $(SIM_LDFLAGS) -fno-sanitize=all -shared -o $@ $(filter-out %.map,$^) \
 		-Wl,-soname,$(@F),-rpath,'$$ORIGIN',-Bsymbolic,-z,defs,-z,nodelete \
 		-Wl,--version-script=tools/sim/exports.map -pthread -ldl
 

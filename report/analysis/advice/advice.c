@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "report/analysis/advice/traced_job.h"
+#include "report/analysis/advice/xla.h"
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/serving/serving.h"
 
-#define LEAST_SAVING 50 /* one part in this many of the peak */
 #define TOO_LITTLE_SEEN "too little of a step was seen to tell what a whole one needs"
 
 /* A fused optimizer, a sliced loss and the allocator's settings have findings of their own. */
@@ -200,6 +200,8 @@ static void finish(void *state, struct device_report *device)
         device->plan = &adviser->plan;
         plans = !adviser->plan.why_not;
     }
+    if (device->info->framework->names_work && xla_advise(&adviser->report, device))
+        device->advice = &adviser->report;
     if (!plans && !can_advise(device))
         return;
     struct traced_job job;

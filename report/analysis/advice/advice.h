@@ -5,6 +5,8 @@
 #include "report/analysis/advice/plan.h"
 #include "report/analysis/core/analysis.h"
 
+#define LEAST_SAVING 50 /* one part in this many of the peak */
+
 struct advice_report {
     uint32_t step;
     uint64_t peak; /* of that step */

@@ -13,6 +13,7 @@ const struct change_kind change_kinds[CHANGE_COUNT] = {
     [CHANGE_FROZEN_4BIT] = {"frozen_4bit", NULL, "accuracy and time"},
     [CHANGE_LIGHTER_OPTIMIZER] = {"lighter_optimizer", NULL, "tuning again"},
     [CHANGE_SHARDING] = {"sharding", "gpus", "more GPUs"},
+    [CHANGE_DATA_PARALLEL] = {"data_parallel", "gpus", "more GPUs"},
 };
 
 bool changes_touch_script(const struct changes *changes)

@@ -16,7 +16,8 @@ enum change {
     CHANGE_FROZEN_16BIT,
     CHANGE_FROZEN_4BIT,
     CHANGE_LIGHTER_OPTIMIZER,
-    CHANGE_SHARDING, /* over so many GPUs, each with the same batch */
+    CHANGE_SHARDING,      /* over so many GPUs, each with the same batch */
+    CHANGE_DATA_PARALLEL, /* the same batch split over so many GPUs */
     CHANGE_COUNT,
 };
 

@@ -153,6 +153,13 @@ static void word_sharding(struct remedy *remedy, const struct subject *subject)
         remedy->brief_cost = "time";
 }
 
+static void word_data_parallel(struct remedy *remedy, const struct subject *subject)
+{
+    remedy->title = xasprintf("the batch over %" PRIu64 " GPUs", remedy->amount);
+    remedy->words = cure_words(CURE_DATA_PARALLEL, subject->evidence, NULL);
+    remedy->cost = "Each GPU holds all the weights and state, and its part of the batch.";
+}
+
 struct remedy remedy_of(const struct subject *subject, enum change change, uint64_t amount)
 {
     static void (*const word[CHANGE_COUNT])(struct remedy *, const struct subject *) = {
@@ -161,6 +168,7 @@ struct remedy remedy_of(const struct subject *subject, enum change change, uint6
         [CHANGE_CHECKPOINTING] = word_checkpointing, [CHANGE_MIXED_PRECISION] = word_precision,
         [CHANGE_FROZEN_16BIT] = word_16_bits,        [CHANGE_FROZEN_4BIT] = word_4_bits,
         [CHANGE_LIGHTER_OPTIMIZER] = word_lighter,   [CHANGE_SHARDING] = word_sharding,
+        [CHANGE_DATA_PARALLEL] = word_data_parallel,
     };
     struct remedy remedy = {change, amount, .brief_cost = change_kinds[change].cost};
     word[change](&remedy, subject);

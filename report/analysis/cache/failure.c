@@ -139,7 +139,15 @@ void failure_judge(struct failure *failure, const struct device_report *device)
     failure->library = failure->in_library ? taker_of(device->catalog, failure->stack).module : "";
     uint64_t peak = device->model.totals.allocated.bytes;
     failure->is_near_peak = failure->account.mark.allocated >= peak - peak / NEAR_PEAK_SHARE;
+    /* A pool that took most of the GPU at once never grows. */
+    const struct framework *framework = device->info->framework;
+    bool is_fixed_pool = framework->names_work && !failure->in_library &&
+                         failure->account.mark.reserved > failure->device / 2;
+    if (is_fixed_pool && failure->device)
+        failure->allowed = failure->account.mark.reserved;
     failure->cause = find_cause(failure, device);
+    if (is_fixed_pool && failure->cause == CAUSE_FRACTION && !framework->larger_pool)
+        failure->cause = CAUSE_TENSORS;
 }
 
 bool failure_ended_run(const struct run_info *run, struct aftermath aftermath)
@@ -182,6 +190,8 @@ char *failure_advice(const struct failure *failure, const struct device_report *
 {
     if (!device->info->framework->has_replay && failure->cause > CAUSE_FULL)
         return xstrdup(causes[CAUSE_UNKNOWN].advice);
+    if (failure->cause == CAUSE_FRACTION && device->info->framework->larger_pool)
+        return xstrdup(device->info->framework->larger_pool);
     if (failure->cause == CAUSE_OUTSIDE && device->info->is_system_memory)
         return xstrdup(
             "The system shares this memory. See what else holds it: the page cache, another "

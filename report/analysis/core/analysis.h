@@ -32,6 +32,7 @@ struct device_report {
     struct breakdown *breakdown;
     struct module_usage *modules;
     struct holder_usage *holders;
+    struct xla_usage *xla;
     struct timelines *timelines;
     struct explanation *explanation;
     struct cells *cells;

@@ -4,6 +4,8 @@
 #include "report/model/evidence.h"
 
 #define PLAIN 0
+#define KERAS_POLICY                                                                               \
+    "keras.mixed_precision.set_global_policy(\"mixed_float16\") before the model is built"
 
 /* clang-format off */
 static const struct {
@@ -11,6 +13,37 @@ static const struct {
     uint64_t library;
     const char *words; /* each "%s" stands for a detail */
 } rows[] = {
+    {CURE_SMALLER_BATCH, SEEN_TENSORFLOW, "Halve batch_size and give the optimizer "
+        "gradient_accumulation_steps=2, or wrap the repeated block in tf.recompute_grad."},
+    {CURE_LESS_STATE, SEEN_TENSORFLOW, "Use a lighter optimizer, such as keras.optimizers.Adafactor, "
+        "or set trainable=False on some layers. MirroredStrategy would not help: each GPU holds "
+        "all the weights and state."},
+    {CURE_DROP_RESULTS, SEEN_TENSORFLOW, "A list, a dict or a callback likely keeps them. Keep "
+        "`.numpy()` or `float(...)` instead, which leaves the GPU."},
+    {CURE_GATHER_ON_CPU, SEEN_TENSORFLOW, "Each `tf.concat` needs twice the result's size. Keep "
+        "each piece's `.numpy()`, and join them once after the loop."},
+    {CURE_WEIGHT_COPIES, SEEN_TENSORFLOW, "Models or copies of their weights are likely kept. Keep "
+        "`model.get_weights()`, which is on the host, and call `keras.backend.clear_session()` "
+        "between models."},
+    {CURE_BF16, SEEN_TENSORFLOW, KERAS_POLICY},
+    {CURE_FP16, SEEN_TENSORFLOW, KERAS_POLICY},
+    {CURE_CHECKPOINTING, SEEN_TENSORFLOW, "call each repeated block through tf.recompute_grad"},
+    {CURE_ACCUMULATION, SEEN_TENSORFLOW, "batch_size=%s, and gradient_accumulation_steps=%s in "
+        "the optimizer"},
+    {CURE_DATA_PARALLEL, SEEN_TENSORFLOW, "build and compile the model under "
+        "tf.distribute.MirroredStrategy().scope()"},
+    {CURE_SMALLER_BATCH, SEEN_JAX, "Halve the batch and wrap the optimizer in optax.MultiSteps, or "
+        "wrap the repeated block in jax.checkpoint."},
+    {CURE_LESS_STATE, SEEN_JAX, "Donate the weights and the optimizer's state, shard them over "
+        "several GPUs, or use a lighter optimizer, such as optax.adafactor."},
+    {CURE_DROP_RESULTS, SEEN_JAX, "A list or a dict likely keeps them. Keep `jax.device_get(...)` "
+        "or `float(...)` instead, which leaves the GPU."},
+    {CURE_GATHER_ON_CPU, SEEN_JAX, "Each `concatenate` needs twice the result's size. Keep each "
+        "piece's `jax.device_get(...)`, and join them once after the loop."},
+    {CURE_WEIGHT_COPIES, SEEN_JAX, "Earlier weights or state are likely kept in a list or a dict. "
+        "Keep `jax.device_get(...)` of those that you need."},
+    {CURE_ACCUMULATION, SEEN_JAX, "batches of %s, and optax.MultiSteps(optimizer, %s)"},
+
     {CURE_SMALLER_BATCH, SEEN_HF_TRAINER, "Halve per_device_train_batch_size and double "
         "gradient_accumulation_steps, or set gradient_checkpointing=True."},
     {CURE_SMALLER_BATCH, SEEN_LIGHTNING, "Halve the batch and double accumulate_grad_batches, or "

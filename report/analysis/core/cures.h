@@ -21,6 +21,8 @@ enum cure {
     CURE_FIRST_LAYERS,  /* which to checkpoint: "3 layers (Block)" */
     CURE_LOSS_IN_PARTS, /* how many */
     CURE_FUSED_ARGUMENT,
+    CURE_DATA_PARALLEL,
+    CURE_WEIGHT_COPIES,
     CURE_FROZEN_16_BITS, /* for these two, the 16-bit dtype */
     CURE_FROZEN_4_BITS,
     CURE_ADAFACTOR,

@@ -37,6 +37,7 @@ static const struct library libraries[] = {
     {.name = "XLA",
      .paths = {"xla_cuda", "/jaxlib/", "/jax_plugins/", "_XLAC"},
      .preallocation_setting = "export XLA_PYTHON_CLIENT_PREALLOCATE=false"},
+    {.name = "JAX", .preallocation_setting = "export XLA_PYTHON_CLIENT_PREALLOCATE=false"},
     {.name = "CuPy",
      .paths = {"/cupy/", "/cupy_backends/"},
      .advice = "Call cupy.get_default_memory_pool().free_all_blocks() when it is done, or cap the "

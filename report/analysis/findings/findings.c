@@ -12,7 +12,8 @@ enum requirement {
     NEEDS_NOTHING,
     NEEDS_DEVICE,
     NEEDS_CACHE,
-    NEEDS_STEPS
+    NEEDS_LOOPS,
+    NEEDS_STEPS /* run operator by operator, under PyTorch's autograd */
 };
 
 #define FINDING(kind, ...) extern const struct detector kind##_detector;
@@ -39,7 +40,8 @@ static bool applies(const struct row *row, const struct device_report *device)
     return (bool[]){[NEEDS_NOTHING] = true,
                     [NEEDS_DEVICE] = !device->source->run.is_snapshot,
                     [NEEDS_CACHE] = framework->has_replay,
-                    [NEEDS_STEPS] = framework->has_steps}[row->need];
+                    [NEEDS_LOOPS] = framework->has_steps,
+                    [NEEDS_STEPS] = framework->has_steps && !framework->names_work}[row->need];
 }
 
 static bool start(void *state, struct device_report *device)

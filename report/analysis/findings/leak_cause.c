@@ -181,6 +181,14 @@ struct leak_cause leak_cause_of(const struct leak *leak, const struct context *c
                                                  "it, or allocate once and reuse it.")};
     if (leak->sum.concatenated)
         return (struct leak_cause){NULL, cure_words(CURE_GATHER_ON_CPU, origin->evidence, NULL)};
+    /* No census finds the holders of these frameworks' tensors. */
+    if (context->device->info->framework->names_work) {
+        enum bucket bucket = leak->largest.bucket;
+        bool is_state = bucket == BUCKET_PARAMETER || bucket == BUCKET_OPTIMIZER;
+        enum cure cure = is_state ? CURE_WEIGHT_COPIES : CURE_DROP_RESULTS;
+        return (struct leak_cause){NULL, cure_words(cure, origin->evidence, "what keeps them")
+                                             ?: word_no_holder(context)};
+    }
     const struct listed_holder *listed = leak->found.holder;
     bool is_outside = !listed || listed->root == ROOT_NONE || listed->root == ROOT_NATIVE;
     if (leak_is_of_create_graph(leak)) {

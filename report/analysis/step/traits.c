@@ -73,20 +73,28 @@ static void list_trained(struct traits *traits, const struct device_report *devi
             add_to_group(&traits->trained, &device->catalog->shapes.items[tensor->shape], 1);
 }
 
+/* A graph frees each gradient as it goes, and a compiled function may hold its state twice. But
+ * both have all their variables when a step begins. */
+static uint32_t stock_time(const struct device_report *device, uint32_t usual)
+{
+    return device->info->framework->names_work && device->model.steps ? 0 : usual;
+}
+
 /* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
 static void count_weights(struct traits *traits, const struct device_report *device,
                           const struct sample *sample)
 {
-    bool listed = traits->trains && !sample->whole && device->model.inventory;
+    bool shows_gradients = sample->whole && !device->info->framework->names_work;
+    bool listed = traits->trains && !shows_gradients && device->model.inventory;
     if (listed)
         list_trained(traits, device);
     uint64_t by_dtype[DTYPE_COUNT] = {0}, all = 0;
-    uint32_t time = sample->backward_end ?: sample->last_allocation;
+    uint32_t time = stock_time(device, sample->backward_end ?: sample->last_allocation);
     ARRAY_FOREACH (block, &sample->blocks) {
-        const struct shape *shape = block_shape(sample, block);
+        const struct shape *shape = model_weight_shape(&device->model, block->shape);
         if (block->is_stale)
             continue;
-        if (block->bucket == BUCKET_GRADIENT && block_is_live(block, time) && sample->whole)
+        if (block->bucket == BUCKET_GRADIENT && block_is_live(block, time) && shows_gradients)
             add_to_group(&traits->trained, shape, 1);
         if (block->bucket != BUCKET_PARAMETER || !block_is_live(block, time))
             continue;
@@ -101,7 +109,7 @@ static void count_weights(struct traits *traits, const struct device_report *dev
     ARRAY_FOREACH (group, &traits->weights) {
         traits->parameters += group_elements(group);
         traits->parameter_bytes += group->count * group->shape->requested;
-        if (traits->trains && !sample->whole && !listed && dtype_is_floating(group->shape->dtype))
+        if (traits->trains && !shows_gradients && !listed && dtype_is_floating(group->shape->dtype))
             add_to_group(&traits->trained, group->shape, group->count);
     }
     ARRAY_FOREACH (group, &traits->trained) {
@@ -173,8 +181,10 @@ static void read_optimizer_frames(struct traits *traits, const struct catalog *c
 
 /* The class says which optimizer it is, but not its options; its state says the rest. */
 static void read_optimizer(struct traits *traits, const struct sample *sample,
-                           const struct inventory *inventory)
+                           const struct device_report *device)
 {
+    const struct inventory *inventory = device->model.inventory;
+    uint32_t time = stock_time(device, sample->last_allocation);
     struct job *job = &traits->job;
     uint64_t own_state = 0, scratch = 0;
     read_optimizer_frames(traits, sample->catalog);
@@ -183,8 +193,7 @@ static void read_optimizer(struct traits *traits, const struct sample *sample,
     ARRAY_FOREACH (block, &sample->blocks) {
         if (block->phase == PHASE_OPTIMIZER && block->bucket == BUCKET_TEMPORARY)
             scratch += block_request(sample, block);
-        if (block->bucket != BUCKET_OPTIMIZER || block->is_stale ||
-            !block_is_live(block, sample->last_allocation))
+        if (block->bucket != BUCKET_OPTIMIZER || block->is_stale || !block_is_live(block, time))
             continue;
         traits->state_bytes += block_request(sample, block);
         if (block->verdict != VERDICT_IDLE_COPY &&
@@ -222,16 +231,21 @@ static const struct shape *usual_shape(const struct sample *sample, int rank, ui
 }
 
 /* A model may fold windows or frames into its batch, or put the sequence first. Then the largest
- * input tells the batch. It does not where the loop itself cuts that input into parts. */
+ * input tells the batch. It does not where the loop itself cuts that input into parts. A
+ * compiled step has no `usual` shape, and shows its inputs alone. */
 static uint64_t batch_of(const struct sample *sample, const struct shape *usual)
 {
     const struct shape *input = NULL;
+    bool is_compiled = false;
     ARRAY_FOREACH (block, &sample->blocks) {
         const struct shape *shape = block_shape(sample, block);
+        is_compiled |= block->phase == PHASE_COMPILED;
         if (block->verdict == VERDICT_BATCH && shape->rank >= 2 && shape->elements &&
             (!input || shape->requested > input->requested))
             input = shape;
     }
+    if (!usual)
+        return is_compiled && input ? input->dims[0] : 0;
     bool is_hidden = input && (usual->dims[0] % input->dims[0] == 0 ||
                                (usual->rank == 3 && usual->dims[1] == input->dims[0]));
     return is_hidden ? input->dims[0] : usual->dims[0];
@@ -264,7 +278,7 @@ static void read_batch(struct job *job, const struct sample *sample,
 {
     const struct shape *shape = model ? usual_shape(sample, 3, model->hidden)
                                       : usual_shape(sample, 3, 0) ?: usual_shape(sample, 2, 0);
-    job->batch = !shape ? 0 : model ? shape->dims[0] : batch_of(sample, shape);
+    job->batch = shape && model ? shape->dims[0] : batch_of(sample, shape);
     job->sequence = shape && model ? shape->dims[1] : 0;
     if (job->sequence && model->decoder_layers)
         read_both_sequences(job, sample, model);
@@ -330,6 +344,18 @@ static bool call_keeps_result(const struct device_report *device, uint32_t stack
     return strchr(names, ',') || !strcasestr(names, "loss");
 }
 
+/* Keras's, which a compiled function's blocks would not show. */
+static void read_policy(struct traits *traits, const struct inventory *inventory)
+{
+    if (!inventory || traits->dtype != DTYPE_FP32)
+        return;
+    ARRAY_FOREACH (module, &inventory->modules) {
+        const char *dtype = json_string_value(json_object_get(module->settings, "compute_dtype"));
+        if (dtype && strstr(dtype, "float16"))
+            traits->autocast = dtype[0] == 'b' ? DTYPE_BF16 : DTYPE_FP16;
+    }
+}
+
 void traits_init(struct traits *traits, const struct device_report *device,
                  const struct sample *sample, const struct model_config *model)
 {
@@ -350,8 +376,9 @@ void traits_init(struct traits *traits, const struct device_report *device,
     /* DeepSpeed's flat buffers hide which weights are whole here. */
     traits->sharded |= evidence & SEEN_DEEPSPEED && ranks > 1;
     count_weights(traits, device, sample);
-    read_optimizer(traits, sample, device->model.inventory);
+    read_optimizer(traits, sample, device);
     read_batch(job, sample, model);
+    read_policy(traits, device->model.inventory);
     read_passes(traits, sample);
     for (size_t i = sample->blocks.count;
          sample->has_request && !sample->backward_start && i-- > 0;)

@@ -99,6 +99,41 @@ static void charge_by_address(struct modules_walk *walk, bool *has_block)
     ARRAY_FREE(&takers);
 }
 
+struct alike {
+    ARRAY(uint32_t) modules; /* of the weights of one size that take blocks of the bucket */
+    size_t next;
+};
+
+/* Weights without an address take the blocks of their size in turn, and so does their state. */
+static void charge_by_size(struct modules_walk *walk, enum bucket bucket, bool *has_block)
+{
+    struct intern_table sizes = {0};
+    ARRAY(struct alike) by_size = {0};
+    ARRAY_FOREACH (weight, &walk->usage.inventory->tensors) {
+        if (!weight->is_moving || !is_here(walk, weight) || weight->module == NOT_LISTED ||
+            (bucket == BUCKET_OPTIMIZER && !weight->is_trained))
+            continue;
+        struct alike *alike =
+            ARRAY_AT(&by_size, intern(&sizes, &weight->bytes, sizeof weight->bytes).id);
+        *ARRAY_PUSH(&alike->modules) = weight->module;
+    }
+    ARRAY_FOREACH (block, &walk->blocks) {
+        const uint64_t *size = &walk->device->catalog->shapes.items[block->shape].requested;
+        uint32_t id = 0;
+        if (!block->bytes || block->bucket != bucket ||
+            !intern_find(&sizes, size, sizeof *size, &id))
+            continue;
+        struct alike *alike = &by_size.items[id];
+        uint32_t module = alike->modules.items[alike->next++ % alike->modules.count];
+        has_block[module] = true;
+        charge(&walk->usage, module, block, block->bytes);
+    }
+    ARRAY_FOREACH (alike, &by_size)
+        ARRAY_FREE(&alike->modules);
+    ARRAY_FREE(&by_size);
+    intern_deinit(&sizes);
+}
+
 /* A model none of whose weights is there at the peak has come or gone since, and its modules'
  * numbers may be others' by then. */
 static void list_models(struct modules_walk *walk, const bool *has_block)
@@ -196,6 +231,8 @@ static void finish(void *state, struct device_report *device)
     walk->is_gone = own(device, xcalloc(count, sizeof *walk->is_gone));
     usage->by_module = own(device, xcalloc(count, sizeof *usage->by_module));
     charge_by_address(walk, has_block);
+    charge_by_size(walk, BUCKET_PARAMETER, has_block);
+    charge_by_size(walk, BUCKET_OPTIMIZER, has_block);
     list_models(walk, has_block);
     charge_gradients(walk);
     charge_the_rest(walk);

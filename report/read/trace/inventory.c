@@ -113,6 +113,7 @@ static void read_tensor(struct inventory_reader *reader, struct cursor *fields)
     tensor.is_sharded = flags & TRACE_IS_SHARDED;
     tensor.is_quantized = flags & TRACE_IS_QUANTIZED;
     tensor.is_paged = flags & TRACE_IS_PAGED;
+    tensor.is_moving = flags & TRACE_IS_MOVING;
     tensor.is_repeat = flags & TRACE_IS_REPEAT;
     uint64_t weight = field_below(fields, reader->tensors.count + 1);
     tensor.weight = weight ? reader->tensors.items[weight - 1] : NOT_LISTED;

@@ -11,9 +11,10 @@ static struct counters read_counters(const struct reading *reading, struct curso
     counters.allocated_excess = trace_unzigzag(field_below(fields, 4 * TRACE_MAX_BLOCK));
     counters.reserved_excess = trace_unzigzag(field_below(fields, 4 * TRACE_MAX_BLOCK));
     counters.allocations = field_below(fields, TRACE_MAX_BLOCK);
-    for (int layer = 0; layer < TRACE_LAYER_COUNT; layer++) {
-        bool is_absent = layer > TRACE_LAYER_HOST && !cursor_left(fields);
-        uint64_t count = is_absent ? 0 : field_below(fields, TRACE_MAX_BLOCK);
+    /* An older tracer knew fewer layers. */
+    for (int layer = 0;
+         layer < TRACE_LAYER_COUNT && (layer <= TRACE_LAYER_HOST || cursor_left(fields)); layer++) {
+        uint64_t count = field_below(fields, TRACE_MAX_BLOCK);
         if (reading->roles[layer] == ROLE_BLOCK || reading->roles[layer] == ROLE_SEGMENT_AND_BLOCK)
             counters.blocks += count;
     }

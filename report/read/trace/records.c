@@ -201,6 +201,40 @@ static void read_graph(struct reading *reading, struct cursor *fields)
     }
 }
 
+_Static_assert((int)TRACE_CALL_TAPED == CALL_TAPED, "the two lists are in the same order");
+
+static void read_call(struct reading *reading, struct cursor *fields)
+{
+    uint64_t layer = cursor_varint(fields);
+    uint32_t stack = field_number(fields, &reading->trace->stacks);
+    uint32_t text = field_number(fields, &reading->trace->texts);
+    uint64_t flags = cursor_varint(fields);
+    bool is_shown = layer < TRACE_LAYER_COUNT && reading->roles[layer] == ROLE_BLOCK;
+    struct event *event = is_shown ? queue_if_read(reading, fields, EVENT_CALL) : NULL;
+    if (event) {
+        event->stack = stack;
+        event->text = text;
+        event->bytes = flags;
+    }
+}
+
+static void read_argument(struct reading *reading, struct cursor *fields)
+{
+    const struct tables *tables = &reading->tables;
+    uint64_t number = field_below(fields, tables->places.count);
+    uint64_t position = field_below(fields, TRACE_MAX_PLACES);
+    uint32_t text = field_number(fields, &reading->trace->texts);
+    bool is_donated = cursor_varint(fields);
+    const struct read_place *place = fields->failed ? NULL : &tables->places.items[number];
+    if (!place || place->state != STATE_LIVE || tables->sites.items[place->site].role != ROLE_BLOCK)
+        return;
+    struct event *event = queue_event(reading, EVENT_ARGUMENT, 0);
+    event->slot = place->slot;
+    event->address = position;
+    event->text = text;
+    event->bytes = is_donated;
+}
+
 static void read_misplaced(struct reading *reading, struct cursor *fields)
 {
     (void)reading;
@@ -227,6 +261,8 @@ static void (*const readers[])(struct reading *reading, struct cursor *fields) =
     [TRACE_ROLE] = read_role,
     [TRACE_CAST] = read_cast,
     [TRACE_GRAPH] = read_graph,
+    [TRACE_CALL] = read_call,
+    [TRACE_ARGUMENT] = read_argument,
 };
 
 void read_typed_record(struct reading *reading, uint64_t type, struct cursor *fields)

@@ -3,9 +3,9 @@
 #include "report/base/utf8.h"
 #include "report/view/doubts.h"
 
-static json_section *const sections[] = {json_usage,         json_modules, json_holders,
-                                         json_cells,         json_theory,  json_cache,
-                                         json_device_memory, json_serving, json_advice};
+static json_section *const sections[] = {json_usage,   json_modules, json_xla,   json_holders,
+                                         json_cells,   json_theory,  json_cache, json_device_memory,
+                                         json_serving, json_advice};
 
 json_t *json_text(const char *text)
 {

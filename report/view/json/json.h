@@ -21,7 +21,7 @@ void json_print(FILE *out, json_t *root);
 /* A section adds its keys to the device's object. */
 typedef void json_section(json_t *object, const struct device_report *device);
 
-json_section json_usage, json_modules, json_holders, json_cells, json_theory, json_cache,
+json_section json_usage, json_modules, json_xla, json_holders, json_cells, json_theory, json_cache,
     json_device_memory, json_serving, json_advice;
 
 /* Pieces for sections to share. Use json_text() for all of the user's text: it need not be UTF-8.

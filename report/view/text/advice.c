@@ -18,7 +18,8 @@ static void text_remedy(struct screen *screen, const struct advice_report *advic
 }
 
 /* Those with one reason share a sentence. */
-static void text_withheld(struct screen *screen, const struct advice_report *advice)
+static void text_withheld(struct screen *screen, const struct advice_report *advice,
+                          bool shows_words)
 {
     const char *reason = NULL;
     ARRAY_FOREACH (remedy, &advice->withheld) {
@@ -26,6 +27,10 @@ static void text_withheld(struct screen *screen, const struct advice_report *adv
             screen_line(screen, STYLE_DIM, "  No estimate, as %s:", remedy->withheld);
         screen_pad(screen, 4);
         screen_wrap(screen, STYLE_DIM, 6, "%s", remedy->title);
+        if (shows_words) {
+            screen_pad(screen, 6);
+            screen_wrap(screen, STYLE_CODE, 8, "%s", remedy->words);
+        }
         reason = remedy->withheld;
     }
 }
@@ -42,7 +47,7 @@ void text_advice(struct screen *screen, const struct device_report *device)
     screen_line(screen, STYLE_DIM, "  from step %u's %s", advice->step, SIZE(advice->peak));
     ARRAY_FOREACH (remedy, &advice->remedies)
         text_remedy(screen, advice, remedy, unit);
-    text_withheld(screen, advice);
+    text_withheld(screen, advice, device->xla);
     if (advice->partial) {
         screen_pad(screen, 2);
         screen_wrap(screen, STYLE_WARNING, 2,

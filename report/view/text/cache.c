@@ -26,6 +26,7 @@ struct columns {
     const struct account *accounts[MOST_COLUMNS];
     size_t count;
     struct unit unit;
+    bool is_pool; /* taken ahead of need, so that what is free in it was not cached */
 };
 
 static void add_column(struct columns *columns, const char *title, const struct account *account)
@@ -68,15 +69,20 @@ static void text_accounts(struct screen *screen, const struct device_report *dev
     add_column(&columns, "peak", &cache->at_peak);
     add_column(&columns, device->model.steps ? "step end" : "end", &cache->at_step_end);
 
-    screen_heading(screen, "BLOAT: RESERVED, in %-*s", LABEL_WIDTH - 20, columns.unit.name);
+    columns.is_pool = device->xla;
+    screen_heading(screen, "%s, in %-*s", columns.is_pool ? "RESERVED IN POOL" : "BLOAT: RESERVED",
+                   LABEL_WIDTH - 20 - columns.is_pool, columns.unit.name);
     for (size_t i = 0; i < columns.count; i++)
         screen_put(screen, STYLE_BOLD, "%*s", AMOUNT_WIDTH, columns.titles[i]);
     screen_line(screen, STYLE_BOLD, "  mostly from");
     for (size_t row = 0; row < COUNT_OF(rows); row++)
-        text_part(screen, &columns, row);
+        if (!columns.is_pool || rows[row].part == PART_LIVE || rows[row].part == PART_ROUNDING)
+            text_part(screen, &columns, row);
     for (int total = 0; total < 2; total++) {
         screen_put(screen, STYLE_BOLD, "  %-*s", LABEL_WIDTH - 2,
-                   total ? "reserved minus allocated" : "reserved");
+                   !total            ? "reserved"
+                   : columns.is_pool ? "unused part of the pool"
+                                     : "reserved minus allocated");
         for (size_t i = 0; i < columns.count; i++)
             screen_amount(screen, STYLE_BOLD, AMOUNT_WIDTH, columns.unit,
                           total ? columns.accounts[i]->cached : columns.accounts[i]->mark.reserved);

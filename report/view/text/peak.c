@@ -4,6 +4,7 @@
 #include "report/analysis/serving/serving.h"
 #include "report/analysis/theory/theory.h"
 #include "report/analysis/usage/breakdown.h"
+#include "report/analysis/usage/xla.h"
 #include "report/base/size.h"
 #include "report/view/text/text.h"
 #include "report/view/wording.h"
@@ -46,8 +47,17 @@ static void text_summary(struct screen *screen, const struct device_report *devi
     }
     if (!device->info->framework->name)
         return;
-    screen_put(screen, STYLE_PLAIN, "  Bloat: %s unused at peak reserved",
-               SIZE(device->cache->at_peak.cached));
+    const struct xla_usage *xla = device->xla;
+    if (xla && xla->peak_without_tuning)
+        screen_line(screen, STYLE_PLAIN,
+                    "  That is XLA trying kernels out as it compiles. The rest peaks at %s.",
+                    SIZE(xla->peak_without_tuning));
+    if (xla)
+        screen_put(screen, STYLE_PLAIN, "  %s of %s's pool is unused", SIZE(xla->unused),
+                   device->info->framework->name);
+    else
+        screen_put(screen, STYLE_PLAIN, "  Bloat: %s unused at peak reserved",
+                   SIZE(device->cache->at_peak.cached));
     if (device->memory && device->memory->parts.context_is_known)
         screen_put(screen, STYLE_PLAIN, "; %s outside the allocator",
                    SIZE(device->memory->outside));

@@ -6,9 +6,9 @@
 
 /* The answer first, then the evidence. */
 static text_section *const sections[] = {
-    text_oom,   text_target,        text_peak,         text_findings, text_holders, text_serving,
-    text_cells, text_buckets,       text_timeline,     text_sites,    text_modules, text_advice,
-    text_cache, text_device_memory, text_size_classes, text_forward,  text_theory,
+    text_oom,    text_target,  text_peak,          text_findings,     text_holders, text_serving,
+    text_cells,  text_buckets, text_timeline,      text_compiled,     text_sites,   text_modules,
+    text_advice, text_cache,   text_device_memory, text_size_classes, text_forward, text_theory,
 };
 
 static void text_caveat(struct screen *screen, const char *label, const char *sentence)

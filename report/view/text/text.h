@@ -19,8 +19,9 @@ void text_estimated_layer(struct screen *screen, const struct estimate *estimate
 typedef void text_section(struct screen *screen, const struct device_report *device);
 
 text_section text_oom, text_peak, text_findings, text_holders, text_cells, text_buckets,
-    text_timeline, text_cache, text_device_memory, text_sites, text_modules, text_size_classes,
-    text_forward, text_serving, text_theory, text_advice, text_target, text_explanation;
+    text_timeline, text_cache, text_device_memory, text_compiled, text_sites, text_modules,
+    text_size_classes, text_forward, text_serving, text_theory, text_advice, text_target,
+    text_explanation;
 
 /* Prints nothing, and returns false, where there is no plan and none was asked for. It leaves out
  * how to make the changes if that would take more than `most_lines`. */

@@ -2,6 +2,7 @@
  * for one step, side by side. */
 #include "report/analysis/usage/timeline.h"
 #include "report/analysis/theory/theory.h"
+#include "report/analysis/usage/xla.h"
 #include "report/view/text/text.h"
 #include "report/view/wording.h"
 
@@ -19,8 +20,9 @@ static const char bucket_glyphs[BUCKET_COUNT] = {
 };
 
 static const char phase_glyphs[PHASE_COUNT] = {
-    [PHASE_LOAD] = 'l',      [PHASE_FORWARD] = 'f',   [PHASE_BACKWARD] = 'b',
-    [PHASE_OPTIMIZER] = 'u', [PHASE_INFERENCE] = 'e', [PHASE_BETWEEN] = '.',
+    [PHASE_LOAD] = 'l',      [PHASE_FORWARD] = 'f',    [PHASE_BACKWARD] = 'b',
+    [PHASE_OPTIMIZER] = 'u', [PHASE_INFERENCE] = 'e',  [PHASE_BETWEEN] = '.',
+    [PHASE_COMPILED] = 'x',  [PHASE_AUTOTUNING] = 'k',
 };
 
 struct chart {
@@ -33,6 +35,7 @@ struct legend {
     bool buckets[BUCKET_COUNT];
     bool phases[PHASE_COUNT];
     bool has_asleep;
+    bool shows_reserved;
 };
 
 static void chart_init(struct chart *chart, const struct timeline *timeline, int width)
@@ -82,7 +85,7 @@ static void draw_row(struct screen *screen, const struct chart *chart, int row, 
             screen_pad(screen, start + column);
             screen_put(screen, STYLE_BUCKET + (int)bucket, "%c", bucket_glyphs[bucket]);
             legend->buckets[bucket] = true;
-        } else if (mark->reserved && (int)reserved_row == row) {
+        } else if (legend->shows_reserved && mark->reserved && (int)reserved_row == row) {
             screen_pad(screen, start + column);
             screen_put(screen, STYLE_BOLD, "%c", RESERVED_GLYPH);
         }
@@ -108,7 +111,8 @@ static void draw_key(struct screen *screen, int style, char glyph, const char *n
 
 static void draw_legend(struct screen *screen, const struct legend *legend, bool with_phases)
 {
-    draw_key(screen, STYLE_BOLD, RESERVED_GLYPH, "reserved");
+    if (legend->shows_reserved)
+        draw_key(screen, STYLE_BOLD, RESERVED_GLYPH, "reserved");
     if (legend->theory->source)
         draw_key(screen, STYLE_BOLD, THEORY_GLYPH, "theory");
     if (legend->has_asleep)
@@ -130,7 +134,8 @@ void text_timeline(struct screen *screen, const struct device_report *device)
 {
     const struct timelines *timelines = device->timelines;
     const struct totals *totals = &device->model.totals;
-    uint64_t top = MAX(totals->reserved.bytes, totals->allocated.bytes);
+    bool is_pool_off_chart = device->xla && device->xla->dwarfs_tensors;
+    uint64_t top = MAX(is_pool_off_chart ? 0 : totals->reserved.bytes, totals->allocated.bytes);
     bool is_one_moment = device->source->run.is_snapshot && !totals->allocations;
     if (!top || !timelines->run.rows.count || is_one_moment)
         return;
@@ -148,7 +153,7 @@ void text_timeline(struct screen *screen, const struct device_report *device)
         screen_put(screen, STYLE_BOLD, "of step %s", COUNT(timelines->step_number));
     }
     screen_newline(screen);
-    struct legend legend = {.theory = &device->theory->line};
+    struct legend legend = {.theory = &device->theory->line, .shows_reserved = !is_pool_off_chart};
     /* One row more than the height, for the reserved line to lie on a full card. */
     for (int row = HEIGHT; row >= 0; row--) {
         if (row % (HEIGHT / 2) == 0)

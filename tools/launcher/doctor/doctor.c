@@ -16,8 +16,8 @@
 static const struct {
     const char *module, *name, *gets;
 } other_frameworks[] = {
-    {"tensorflow", "TensorFlow", "tensors, through its allocator"},
-    {"jax", "JAX", "its pool as a whole, and not the arrays in it"},
+    {"tensorflow", "TensorFlow", "tensors, steps and layers"},
+    {"jax", "JAX", "arrays, and each compiled function's temporaries"},
     {"cupy", "CuPy", "what its pool takes from CUDA, and not the arrays in it"},
 };
 

@@ -151,6 +151,17 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode)
     return capture_join(graph->id, stream);
 }
 
+/* The work is counted in a graph of the capture's own, and joins the given one at the end. */
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph target,
+                                     const CUgraphNode *dependencies, const CUgraphEdgeData *edges,
+                                     size_t dependency_count, CUstreamCaptureMode mode)
+{
+    (void)dependencies, (void)edges, (void)dependency_count;
+    TRY(cuStreamBeginCapture_v2(stream, mode));
+    stream_capture(stream)->target = target;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *captured)
 {
     LOCKED;
@@ -172,11 +183,12 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *captured)
     /* The stand-in libraries queue nothing, so a graph of their calls would pass for empty. */
     if (graph->node_count == 0)
         graph->node_count = 1;
-    *captured = graph->spoiled ? NULL : graph;
-    if (*captured)
-        return CUDA_SUCCESS;
-    free(graph);
-    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    if (graph->target)
+        graph->target->node_count += graph->node_count;
+    *captured = graph->spoiled ? NULL : graph->target ?: graph;
+    if (*captured != graph)
+        free(graph);
+    return *captured ? CUDA_SUCCESS : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)

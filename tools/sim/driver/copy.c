@@ -53,6 +53,13 @@ ALSO_NAMED(cuMemcpyHtoDAsync_v2, copy);
 ALSO_NAMED(cuMemcpyDtoHAsync_v2, copy);
 ALSO_NAMED(cuMemcpyDtoDAsync_v2, copy);
 
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t size, CUstream stream)
+{
+    (void)to_context, (void)from_context;
+    return copy(to, from, size, stream);
+}
+
 static CUresult copy_and_wait(CUdeviceptr to, CUdeviceptr from, size_t size)
 {
     TRY(copy(to, from, size, NULL));

@@ -1,6 +1,7 @@
 /* Driver functions that have no bearing on memory, or on anything that a program can observe. */
 #include "tools/sim/stub.h"
 
+MAKES_HANDLE(cuGraphConditionalHandleCreate)
 MAKES_HANDLE(cuGraphInstantiate)
 MAKES_HANDLE(cuGraphInstantiate_v2)
 MAKES_HANDLE(cuGraphInstantiateWithFlags)
@@ -28,8 +29,15 @@ SUCCEEDS(cuDeviceSetGraphMemAttribute)
 SUCCEEDS(cuFuncLoad)
 SUCCEEDS(cuFuncSetAttribute)
 SUCCEEDS(cuFuncSetCacheConfig)
+SUCCEEDS(cuGraphExecChildGraphNodeSetParams)
 SUCCEEDS(cuGraphExecDestroy)
+SUCCEEDS(cuGraphExecKernelNodeSetParams_v2)
+SUCCEEDS(cuGraphExecMemcpyNodeSetParams)
+SUCCEEDS(cuGraphExecMemsetNodeSetParams)
+SUCCEEDS(cuGraphExecNodeSetParams)
+SUCCEEDS(cuGraphKernelNodeSetAttribute)
 SUCCEEDS(cuGraphLaunch)
+SUCCEEDS(cuGraphNodeSetEnabled)
 SUCCEEDS(cuGraphRetainUserObject)
 SUCCEEDS(cuGraphUpload)
 SUCCEEDS(cuIpcGetEventHandle)

@@ -1,5 +1,6 @@
 /* Kernels are never run. These answer what launch code asks about them. */
 #include "tools/sim/driver/contents.h"
+#include "tools/sim/driver/regions.h"
 #include "tools/sim/driver/stream.h"
 
 /* What a kernel was compiled for. CUB refuses any architecture that the build did not name, and
@@ -76,6 +77,28 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
 {
     (void)function, (void)config;
     *clusters = settings()->profile->multiprocessors;
+    return CUDA_SUCCESS;
+}
+
+/* A module's constants are not charged, and their sizes are not known. Each gets room for the
+ * largest copy that really happens, and is said to be larger than any. */
+CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module, const char *name)
+{
+    (void)module, (void)name;
+    const size_t span = (size_t)4 << 30;
+    static struct region constants = {.kind = REGION_RESERVED};
+    static size_t next;
+    LOCKED;
+    if (!constants.address) {
+        constants.size = 2 * span;
+        TRY(region_add(&constants, DEVICE_PAGE));
+    }
+    next = (next + SIM_LARGEST_COPY) % span;
+    contents_wipe(constants.address + next, SIM_LARGEST_COPY);
+    if (address)
+        *address = constants.address + next;
+    if (size)
+        *size = span;
     return CUDA_SUCCESS;
 }
 

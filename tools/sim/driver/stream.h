@@ -24,6 +24,7 @@ struct CUgraph_st {
     atomic_bool spoiled;
     CUstream origin, streams;
     CUgraph next_capture;
+    CUgraph target; /* the caller's own graph that is to get the nodes, or NULL */
 };
 
 /* The default streams are small constants, with no structure behind them. */

@@ -7,6 +7,7 @@
 #include "tools/sim/libraries/ignored.h"
 #include "tools/sim/services.h"
 #include "tools/sim/stub.h"
+#include "tools/sim/xla/caller.h"
 
 #define CUDNN_STATUS_NOT_SUPPORTED 3000
 
@@ -64,9 +65,15 @@ int cudnnCreateConvolutionDescriptor(void **descriptor)
     return 0;
 }
 
-/* The way into cuDNN's graph API, which its attention uses. */
-int cudnnBackendCreateDescriptor(void)
+/* The way into cuDNN's graph API, which its attention uses. XLA has no other, and tools/sim/xla
+ * gives it the rest. */
+int cudnnBackendCreateDescriptor(int type, void **descriptor)
 {
+    static char nothing;
+    (void)type;
+    *descriptor = &nothing;
+    if (is_xla_code(__builtin_return_address(0)))
+        return 0;
     vramtrace_sim_missing("cudnnBackendCreateDescriptor (cuDNN's graph API and attention)");
     return CUDNN_STATUS_NOT_SUPPORTED;
 }

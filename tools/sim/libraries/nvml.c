@@ -195,12 +195,27 @@ int nvmlDeviceGetGpuFabricInfoV(uintptr_t handle, struct fabric *fabric)
     return NVML_SUCCESS;
 }
 
+/* XLA asks, for its model of costs: PCIe 4 with 16 lanes. */
+int nvmlDeviceGetCurrPcieLinkGeneration(void *device, unsigned *generation)
+{
+    *generation = 4;
+    return device ? NVML_SUCCESS : NVML_INVALID_ARGUMENT;
+}
+
+int nvmlDeviceGetCurrPcieLinkWidth(void *device, unsigned *lanes)
+{
+    *lanes = 16;
+    return device ? NVML_SUCCESS : NVML_INVALID_ARGUMENT;
+}
+
 /* What a real card without the feature would answer. */
 static int not_supported(void)
 {
     return NVML_NOT_SUPPORTED;
 }
 ALSO_NAMED(nvmlDeviceGetClockInfo, not_supported);
+ALSO_NAMED(nvmlDeviceGetNvLinkCapability, not_supported);
+ALSO_NAMED(nvmlDeviceGetNvLinkState, not_supported);
 ALSO_NAMED(nvmlDeviceGetMigMode, not_supported);
 ALSO_NAMED(nvmlDeviceGetNvLinkRemoteDeviceType, not_supported);
 ALSO_NAMED(nvmlDeviceGetNvLinkRemotePciInfo_v2, not_supported);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/sim/environment.h"
+#include "tools/sim/xla/caller.h"
 
 static __typeof__(dlopen) *_Atomic real_dlopen;
 
@@ -23,6 +24,18 @@ static __attribute__((noinline)) void *open_runtime(const char *name, int mode)
     return real_dlopen(SIM_RUNTIME, RTLD_LAZY | RTLD_NOLOAD) ?: real;
 }
 
+/* TensorFlow and JAX link none of NVIDIA's libraries, and look each function up in its own. */
+static __attribute__((noinline)) bool is_opened_by_xla(const char *name, const void *caller)
+{
+    static const char *const libraries[] = {"libcublas.so",   "libcublasLt.so", "libcudnn.so",
+                                            "libcufft.so",    "libcupti.so",    "libcusolver.so",
+                                            "libcusparse.so", "libnccl.so"};
+    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++)
+        if (strncmp(name, libraries[i], strlen(libraries[i])) == 0)
+            return is_xla_code(caller);
+    return false;
+}
+
 /* The last call must be a jump, or the search would follow our RUNPATH instead of the caller's. */
 void *dlopen(const char *name, int mode)
 {
@@ -30,5 +43,7 @@ void *dlopen(const char *name, int mode)
         real_dlopen = dlsym(RTLD_NEXT, "dlopen");
     if (name && !(mode & RTLD_NOLOAD) && is_runtime(basename(name)))
         return open_runtime(name, mode);
+    if (name && is_opened_by_xla(name, __builtin_return_address(0)))
+        name = "libxla-sim.so";
     return real_dlopen(name, mode);
 }

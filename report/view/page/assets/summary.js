@@ -67,7 +67,9 @@ function peakTiles(device) {
       device.peak_is_warm_up && " (warm-up)",
     ]),
     tile("peak-reserved", "Peak reserved", size(device.peak_reserved, "b"), [
-      cached !== undefined && `${sizeText(cached)} of it cached`,
+      device.pool
+        ? `${sizeText(device.pool.unused)} of the pool unused`
+        : cached !== undefined && `${sizeText(cached)} of it cached`,
     ]),
     tile("total", `GPU ${device.index} ${device.name}`, size(device.total, "b"), share),
     device.kv_cache &&

@@ -60,7 +60,8 @@ class Timeline {
       (...surface) => (this.pixels = paintTimeline(...surface, device, this)),
     );
     this.setAxis(false);
-    this.setWholeGpu(device.peak_reserved >= SMALLEST_SHARE_OF_GPU * (device.total ?? Infinity));
+    this.highest = Math.max(device.peak_allocated, device.pool?.off_chart ? 1 : device.peak_reserved, 1);
+    this.setWholeGpu(this.highest >= SMALLEST_SHARE_OF_GPU * (device.total ?? Infinity));
     this.choose(this.peak);
   }
 
@@ -73,9 +74,8 @@ class Timeline {
   }
 
   setWholeGpu(wholeGpu) {
-    const { peak_allocated: allocated, peak_reserved: reserved, total } = this.device;
     this.wholeGpu = wholeGpu;
-    this.top = Math.max(1.1 * Math.max(allocated, reserved, 1), wholeGpu ? 1.04 * total : 0);
+    this.top = Math.max(1.1 * this.highest, wholeGpu ? 1.04 * this.device.total : 0);
     this.canvas.repaint();
   }
 

@@ -2,7 +2,13 @@
 // ends), the span `from` to `to`, the bytes at its `top`, and the `chosen` row.
 
 const PLOT = { left: 62, right: 4, top: 20, bottom: 42 };
-const PHASE_SHADES = { forward: 0.14, backward: 0.38, optimizer: 0.62, inference: 0.26 };
+const PHASE_SHADES = {
+  forward: 0.14,
+  backward: 0.38,
+  optimizer: 0.62,
+  inference: 0.26,
+  compiled: 0.38,
+};
 
 /** The row that covers `position` on the axis. */
 function rowAt(edges, position) {
@@ -166,7 +172,7 @@ function paintTimeline(context, width, height, device, view) {
   const plot = {
     width: Math.max(1, Math.floor(width - PLOT.left - PLOT.right)),
     height: height - PLOT.top - PLOT.bottom,
-    y: (bytes) => plot.height * (1 - bytes / view.top),
+    y: (bytes) => plot.height * (1 - Math.min(bytes / view.top, 1)),
   };
   const pixels = pixelColumns(device.timeline.rows, view, plot.width);
   plot.runs = runsOf(pixels, ({ index, reserved }) => `${index} ${reserved}`);

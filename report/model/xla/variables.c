@@ -1,4 +1,4 @@
-#include "report/model/variables.h"
+#include "report/model/xla/variables.h"
 
 #include <string.h>
 
@@ -12,6 +12,7 @@ enum sign {
     SIGN_OPTIMIZER = 1 << 1,
     SIGN_BOOKKEEPING = 1 << 2, /* metrics and seeds are variables, and neither weight nor slot */
     SIGN_COPIES_VARIABLE = 1 << 3, /* an update, of a variable whose block has another reader */
+    SIGN_CONSTANT = 1 << 4,        /* an initializer's scalars stay in TensorFlow's cache */
 };
 
 static const struct {
@@ -27,12 +28,17 @@ static const struct {
     {"keras/src/metrics/", "", SIGN_BOOKKEEPING},
     {"keras/src/random/seed_generator.py", "", SIGN_BOOKKEEPING},
     {"", "PrepareToUpdateVariable", SIGN_COPIES_VARIABLE},
+    {TRACE_OPERATOR_MARK, "_EagerConst", SIGN_CONSTANT},
+    {"/flax/core/scope.py", "Scope.param", SIGN_MAKES_VARIABLE},
+    {"/jax/_src/nn/initializers.py", "", SIGN_MAKES_VARIABLE},
+    {"/optax/", "init_fn", SIGN_MAKES_VARIABLE},
+    {"/optax/", "", SIGN_OPTIMIZER},
 };
 
 /* Times are counts of allocations. */
 struct surveyed_block {
     uint64_t born;
-    uint32_t shape;
+    uint32_t shape; /* its number among the sizes */
     uint8_t signs;
     bool is_live;
 };
@@ -52,6 +58,8 @@ struct shape_state {
 
 struct search {
     struct variables *variables;
+    const struct catalog *catalog;
+    uint32_t *sizes; /* by shape: a number for its bytes, since many blocks show no more */
     uint64_t now, end;
     uint8_t *signs;                      /* by stack */
     struct shape_state *shapes;          /* by shape */
@@ -76,6 +84,16 @@ static uint8_t *signs_by_stack(const struct catalog *catalog)
         signs[i] =
             signs[catalog->stacks.items[i].caller] | by_frame[catalog->stacks.items[i].frame];
     return signs;
+}
+
+static uint32_t *number_sizes(const struct catalog *catalog)
+{
+    uint32_t *numbers = xcalloc(catalog->shapes.count, sizeof *numbers);
+    struct intern_table sizes = {0};
+    for (size_t i = 0; i < catalog->shapes.count; i++)
+        numbers[i] = intern(&sizes, &catalog->shapes.items[i].requested, sizeof(uint64_t)).id;
+    intern_deinit(&sizes);
+    return numbers;
 }
 
 static uint8_t *verdict_at(struct search *search, uint64_t born)
@@ -122,13 +140,17 @@ static bool makes_variable(uint8_t signs)
 static void see_allocation(struct search *search, const struct event *event)
 {
     uint8_t signs = search->signs[event->stack];
+    const struct shape *shape = &search->catalog->shapes.items[event->shape];
+    uint32_t size = search->sizes[event->shape];
+    if (signs & SIGN_CONSTANT && !(signs & SIGN_OPTIMIZER) && !shape->rank)
+        signs |= SIGN_BOOKKEEPING;
     if (!makes_variable(signs))
         christen_newborn(search);
     else
         *ARRAY_PUSH(&search->newborn) = event->slot;
     *ARRAY_AT(&search->blocks, event->slot) =
-        (struct surveyed_block){search->now, event->shape, signs, true};
-    *ARRAY_PUSH(&search->shapes[event->shape].unknown) = search->now++;
+        (struct surveyed_block){search->now, size, signs, true};
+    *ARRAY_PUSH(&search->shapes[size].unknown) = search->now++;
 }
 
 /* The first vacancy that the live blocks from before its opening are too few to fill, along with
@@ -198,6 +220,8 @@ void variables_find(struct variables *variables, struct source *source, size_t d
 {
     const struct catalog *catalog = &source->catalog;
     struct search search = {.variables = variables,
+                            .catalog = catalog,
+                            .sizes = number_sizes(catalog),
                             .end = allocations,
                             .signs = signs_by_stack(catalog),
                             .shapes = xcalloc(catalog->shapes.count, sizeof *search.shapes)};
@@ -227,6 +251,7 @@ void variables_find(struct variables *variables, struct source *source, size_t d
     }
     free(search.shapes);
     free(search.signs);
+    free(search.sizes);
     ARRAY_FREE(&search.blocks);
     ARRAY_FREE(&search.newborn);
 }

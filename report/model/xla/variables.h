@@ -1,8 +1,8 @@
-/* Which of TensorFlow's blocks are variables: weights, and an optimizer's slots.
+/* Which blocks are variables: weights, and an optimizer's slots.
  *
  * The stack tells this of a variable's first block only. An assignment moves the variable into a
  * block that any operator may have made, on a thread with no Python frames, and frees the old one.
- * So when a variable's block dies, its place goes to the block of the same shape, among those then
+ * So when a variable's block dies, its place goes to the block of the same size, among those then
  * live, that lives longest. */
 #pragma once
 
