@@ -16,8 +16,15 @@ struct intern_key {
 };
 
 struct intern_entry {
-    struct intern_key *key; /* NULL in an empty one */
-    uint32_t hash, id;
+    uint32_t hash;
+    uint32_t number; /* the id plus one, or 0 in an empty one */
+};
+
+/* Keys lie in slabs, since a million small allocations cost more than their lookups. */
+struct intern_slab {
+    struct intern_slab *older;
+    size_t words, used;
+    uint64_t room[];
 };
 
 static uint32_t hash_of(const unsigned char *bytes, size_t size)
@@ -35,14 +42,19 @@ static uint32_t hash_of(const unsigned char *bytes, size_t size)
     return (uint32_t)(hash * SPREAD >> 32);
 }
 
+static bool is_key(const struct intern_key *kept, const void *key, size_t size)
+{
+    return kept->size == size && !memcmp(kept->bytes, key, size);
+}
+
 /* The key's entry, or the empty one where it belongs. */
 static struct intern_entry *probe(const struct intern_table *table, const void *key, size_t size,
                                   uint32_t hash)
 {
     for (size_t at = hash;; at++) {
         struct intern_entry *entry = &table->entries[at & (table->capacity - 1)];
-        if (!entry->key || (entry->hash == hash && entry->key->size == size &&
-                            !memcmp(entry->key->bytes, key, size)))
+        if (!entry->number ||
+            (entry->hash == hash && is_key(table->keys[entry->number - 1], key, size)))
             return entry;
     }
 }
@@ -52,15 +64,34 @@ static void grow(struct intern_table *table)
     struct intern_table old = *table;
     table->capacity = old.capacity ? 2 * old.capacity : FIRST_CAPACITY;
     table->entries = xcalloc(table->capacity, sizeof *table->entries);
+    table->keys = xrealloc(table->keys, table->capacity, sizeof(struct intern_key *));
     for (size_t i = 0; i < old.capacity; i++) {
         size_t at = old.entries[i].hash;
-        if (!old.entries[i].key)
+        if (!old.entries[i].number)
             continue;
-        while (table->entries[at & (table->capacity - 1)].key)
+        while (table->entries[at & (table->capacity - 1)].number)
             at++;
         table->entries[at & (table->capacity - 1)] = old.entries[i];
     }
     free(old.entries);
+}
+
+static struct intern_key *keep(struct intern_table *table, const void *key, size_t size)
+{
+    size_t words = (sizeof(struct intern_key) + size) / sizeof(uint64_t) + 1;
+    struct intern_slab *slab = table->slab;
+    if (!slab || slab->words - slab->used < words) {
+        size_t room = words + table->capacity;
+        slab = xcalloc(1, sizeof *slab + room * sizeof(uint64_t));
+        slab->older = table->slab;
+        slab->words = room;
+        table->slab = slab;
+    }
+    struct intern_key *kept = (struct intern_key *)&slab->room[slab->used];
+    slab->used += words;
+    kept->size = size;
+    memcpy(kept->bytes, key, size);
+    return kept;
 }
 
 struct interned intern(struct intern_table *table, const void *key, size_t size)
@@ -69,30 +100,32 @@ struct interned intern(struct intern_table *table, const void *key, size_t size)
         grow(table);
     uint32_t hash = hash_of(key, size);
     struct intern_entry *entry = probe(table, key, size, hash);
-    bool is_new = !entry->key;
+    bool is_new = !entry->number;
     if (is_new) {
-        *entry =
-            (struct intern_entry){xcalloc(1, sizeof *entry->key + size + 1), hash, table->count++};
-        entry->key->size = size;
-        memcpy(entry->key->bytes, key, size);
+        table->keys[table->count++] = keep(table, key, size);
+        *entry = (struct intern_entry){hash, table->count};
     }
-    return (struct interned){.id = entry->id, .is_new = is_new, .key = entry->key->bytes};
+    uint32_t id = entry->number - 1;
+    return (struct interned){.id = id, .is_new = is_new, .key = table->keys[id]->bytes};
 }
 
 bool intern_find(const struct intern_table *table, const void *key, size_t size, uint32_t *id)
 {
     const struct intern_entry *entry =
         table->count ? probe(table, key, size, hash_of(key, size)) : NULL;
-    if (!entry || !entry->key)
+    if (!entry || !entry->number)
         return false;
-    *id = entry->id;
+    *id = entry->number - 1;
     return true;
 }
 
 void intern_deinit(struct intern_table *table)
 {
-    for (size_t i = 0; i < table->capacity; i++)
-        free(table->entries[i].key);
+    for (struct intern_slab *slab = table->slab, *older = NULL; slab; slab = older) {
+        older = slab->older;
+        free(slab);
+    }
+    free(table->keys);
     free(table->entries);
     *table = (struct intern_table){0};
 }

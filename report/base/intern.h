@@ -8,7 +8,9 @@
 /* All zeros is an empty table. */
 struct intern_table {
     struct intern_entry *entries;
-    size_t capacity; /* a power of two */
+    struct intern_key **keys; /* by id */
+    struct intern_slab *slab; /* the newest */
+    size_t capacity;          /* a power of two */
     uint32_t count;
 };
 

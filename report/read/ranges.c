@@ -31,27 +31,51 @@ struct range *ranges_find(const struct ranges *ranges, uint64_t address)
     return at < ranges->count && ranges->items[at].start <= address ? &ranges->items[at] : NULL;
 }
 
+void ranges_deinit(struct ranges *ranges)
+{
+    free(ranges->room);
+    *ranges = (struct ranges){0};
+}
+
+/* Leaves room on both sides, since CUDA's addresses may rise or fall. `from` may be `to`. */
 void ranges_copy(struct ranges *to, const struct ranges *from)
 {
-    to->count = 0;
-    if (!from->count)
-        return;
-    ARRAY_AT(to, from->count - 1);
-    memcpy(to->items, from->items, from->count * sizeof from->items[0]);
+    size_t margin = from->count / 2 + 8;
+    struct ranges copy = {.count = from->count, .capacity = from->count + 2 * margin};
+    copy.room = xrealloc(NULL, copy.capacity, sizeof *copy.room);
+    copy.items = copy.room + margin;
+    if (from->count)
+        memcpy(copy.items, from->items, from->count * sizeof *copy.items);
+    free(to->room);
+    *to = copy;
 }
 
 static void insert_at(struct ranges *ranges, size_t at, struct range range)
 {
-    ARRAY_PUSH(ranges);
-    memmove(&ranges->items[at + 1], &ranges->items[at], (ranges->count - 1 - at) * sizeof range);
+    if (ranges->items == ranges->room ||
+        ranges->items + ranges->count == ranges->room + ranges->capacity)
+        ranges_copy(ranges, ranges);
+    if (at < ranges->count / 2) {
+        ranges->items--;
+        memmove(ranges->items, ranges->items + 1, at * sizeof range);
+    } else {
+        memmove(&ranges->items[at + 1], &ranges->items[at], (ranges->count - at) * sizeof range);
+    }
+    ranges->count++;
     ranges->items[at] = range;
 }
 
 static void erase(struct ranges *ranges, size_t from, size_t to)
 {
+    struct range *items = ranges->items;
     if (from == to)
         return;
-    memmove(&ranges->items[from], &ranges->items[to], (ranges->count - to) * sizeof(struct range));
+    if (from < ranges->count - to) {
+        ranges->items += to - from;
+        memmove(ranges->items, items, from * sizeof *items);
+    } else {
+        memmove(&items[from], &items[to], (ranges->count - to) * sizeof *items);
+    }
     ranges->count -= to - from;
 }
 

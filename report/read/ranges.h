@@ -6,12 +6,13 @@
 #include "report/base/memory.h"
 #include "report/read/event.h"
 
-/* Changes move the items behind them, so this many bounds the time that one takes. It is 512 GiB in
- * the allocator's smallest segments. */
+/* A change moves the items on its shorter side, so this many bounds the time that one takes. It is
+ * 512 GiB in the allocator's smallest segments. */
 #define RANGES_MAX ((size_t)1 << 18)
 
 struct range {
     uint64_t start, end;
+    uint64_t serial; /* the caller's own, like the tag */
     uint32_t stream;
     uint32_t tag; /* the caller's own */
     uint16_t pool;
@@ -21,8 +22,12 @@ struct range {
 /* All zeros is an empty set. */
 struct ranges {
     struct range *items;
-    size_t count, capacity;
+    size_t count;
+    struct range *room; /* the items lie somewhere in it */
+    size_t capacity;
 };
+
+void ranges_deinit(struct ranges *ranges);
 
 /* The range of a segment event. Its tag is the event's stack. */
 struct range range_of_segment(const struct event *event);

@@ -66,7 +66,8 @@ static void ranges_match_a_map_of_every_address(void **state)
         uint64_t start = random_below(&seed, ADDRESSES - 20), end = start + random_below(&seed, 20);
         uint32_t stream = (uint32_t)random_below(&seed, 3);
         if (stream)
-            ranges_add(&ranges, (struct range){start, end, stream, .expandable = round % 2});
+            ranges_add(&ranges,
+                       (struct range){start, end, .stream = stream, .expandable = round % 2});
         else
             ranges_remove(&ranges, start, end);
         for (uint64_t address = 0; address < ADDRESSES; address++) {
@@ -75,7 +76,7 @@ static void ranges_match_a_map_of_every_address(void **state)
             assert_int_equal(range ? range->stream : 0, streams[address]);
         }
     }
-    ARRAY_FREE(&ranges);
+    ranges_deinit(&ranges);
 }
 
 static struct request random_request(uint64_t *seed)

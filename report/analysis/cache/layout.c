@@ -78,13 +78,18 @@ static __attribute__((noinline)) uint32_t defer(struct layout *layout, uint32_t 
 static __attribute__((noinline)) void change_segments(struct layout *layout,
                                                       const struct event *event)
 {
-    for (int i = 0; i < BOOKMARKS; i++) {
+    struct range range = range_of_segment(event);
+    range.serial = ++layout->segment_changes;
+    size_t next = ranges_after(&layout->segments, range.start);
+    bool leaves_others =
+        event->kind == EVENT_SEGMENT_ADD && !range.expandable &&
+        (next == layout->segments.count || layout->segments.items[next].start >= range.end);
+    for (int i = 0; i < BOOKMARKS && !leaves_others; i++) {
         struct bookmark *bookmark = &layout->bookmarks[i];
         if (bookmark->clock && !bookmark->segments_changed)
             ranges_copy(&bookmark->segments, &layout->segments);
         bookmark->segments_changed = true;
     }
-    struct range range = range_of_segment(event);
     if (event->kind == EVENT_SEGMENT_ADD)
         ranges_add(&layout->segments, range);
     else
@@ -119,9 +124,9 @@ void layout_deinit(struct layout *layout)
     }
     for (int i = 0; i < BOOKMARKS; i++) {
         ARRAY_FREE(&layout->bookmarks[i].departed);
-        ARRAY_FREE(&layout->bookmarks[i].segments);
+        ranges_deinit(&layout->bookmarks[i].segments);
     }
-    ARRAY_FREE(&layout->segments);
+    ranges_deinit(&layout->segments);
     ARRAY_FREE(&layout->blocks);
     ARRAY_FREE(&layout->names);
     ARRAY_FREE(&layout->used_names);

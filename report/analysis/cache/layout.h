@@ -26,7 +26,8 @@ struct held_blocks {
 struct bookmark {
     uint64_t clock; /* 0 until it is set */
     struct held_blocks departed;
-    struct ranges segments;
+    uint64_t segment_changes; /* a segment with a higher serial came later */
+    struct ranges segments;   /* put aside before one of them changed */
     bool segments_changed;
 };
 
@@ -35,6 +36,7 @@ struct layout {
     uint64_t clock; /* counts allocations and frees */
     uint64_t held;  /* bytes */
     struct ranges segments;
+    uint64_t segment_changes;
     bool ignores_segments; /* set it where each block is a segment of its own */
     /* By name. A new block takes the lowest name not in use, so steps that repeat repeat their
      * names too. */
@@ -62,5 +64,6 @@ static inline void layout_bookmark(struct layout *layout, int bookmark)
 {
     layout->bookmarks[bookmark].clock = layout->clock + 1;
     layout->bookmarks[bookmark].departed.count = 0;
+    layout->bookmarks[bookmark].segment_changes = layout->segment_changes;
     layout->bookmarks[bookmark].segments_changed = false;
 }

@@ -144,7 +144,8 @@ struct memory_map memory_map_of(const struct layout *layout, int bookmark,
     struct mapper mapper = {.context = context};
     if (!context.large_page)
         mapper.context.large_page = settings_default().large_segment;
-    const struct bookmark now = {.clock = layout->clock + 1};
+    const struct bookmark now = {.clock = layout->clock + 1,
+                                 .segment_changes = layout->segment_changes};
     const struct bookmark *mark = bookmark == MAP_NOW ? &now : &layout->bookmarks[bookmark];
     gather(&mapper, &layout->blocks, mark->clock);
     gather(&mapper, &mark->departed, mark->clock);
@@ -153,7 +154,8 @@ struct memory_map memory_map_of(const struct layout *layout, int bookmark,
         mapper.map.stray_bytes += block->bytes;
     const struct ranges *segments = mark->segments_changed ? &mark->segments : &layout->segments;
     for (size_t i = 0; i < segments->count; i++)
-        map_segment(&mapper, &segments->items[i]);
+        if (segments->items[i].serial <= mark->segment_changes)
+            map_segment(&mapper, &segments->items[i]);
     while (layout->ignores_segments && mapper.next < mapper.held.count) {
         const struct map_block *block = &mapper.held.items[mapper.next];
         if (block->address + block->bytes > block->address)

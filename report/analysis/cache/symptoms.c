@@ -84,6 +84,6 @@ void symptoms_deinit(struct symptoms *symptoms)
 {
     ARRAY_FREE(&symptoms->streams);
     ARRAY_FREE(&symptoms->growth);
-    ARRAY_FREE(&symptoms->unused);
+    ranges_deinit(&symptoms->unused);
     memory_map_deinit(&symptoms->loaded);
 }

@@ -50,10 +50,10 @@ static uint64_t size_once_expanded(const struct block *blocks, uint32_t id)
 
 /* A block that can grow counts as large as it could become, so it is the last to be chosen. With
  * the setting turned off again, no expandable block is. */
-static uint32_t pass_over_expandable(const struct allocator *allocator, const struct free_set *set,
+static uint32_t pass_over_expandable(const struct allocator *allocator, struct free_set *set,
                                      uint32_t id)
 {
-    const struct block *blocks = allocator->blocks.items;
+    struct block *blocks = allocator->blocks.items;
     if (!allocator->settings.expandable) {
         while (id && blocks[id].expandable)
             id = free_set_next(set, blocks, id);
@@ -86,7 +86,7 @@ static uint32_t search_cache(struct allocator *allocator, struct pool *pool, uin
 }
 
 /* Appends the pool's free blocks of at least `size` bytes, in the order of the search. */
-static void list_free(const struct allocator *allocator, const struct pool *pool, uint64_t size,
+static void list_free(const struct allocator *allocator, struct pool *pool, uint64_t size,
                       struct block_list *list)
 {
     for (uint32_t id = free_set_find(&pool->free, allocator->blocks.items, size); id;
@@ -153,7 +153,7 @@ static void collect_garbage(struct allocator *allocator)
 
 /* Releases one block that is too large to split and large enough for the request, or else several,
  * the largest first. Returns whether that made room. */
-static bool release_oversize(struct allocator *allocator, const struct pool *pool, uint64_t size)
+static bool release_oversize(struct allocator *allocator, struct pool *pool, uint64_t size)
 {
     uint64_t max_split = allocator->settings.max_split;
     if (max_split == SPLIT_ALWAYS)

@@ -16,7 +16,7 @@ static uint32_t priority(uint32_t id)
     return (id ^ id >> 15) * 0x85ebca6bU;
 }
 
-void treap_insert(struct block *blocks, uint32_t *root, uint32_t id)
+static void treap_insert(struct block *blocks, uint32_t *root, uint32_t id)
 {
     struct block *block = &blocks[id];
     while (*root && priority(*root) > priority(id))
@@ -37,7 +37,7 @@ void treap_insert(struct block *blocks, uint32_t *root, uint32_t id)
     *root = id;
 }
 
-void treap_remove(struct block *blocks, uint32_t *root, uint32_t id)
+static void treap_remove(struct block *blocks, uint32_t *root, uint32_t id)
 {
     const struct block *block = &blocks[id];
     while (*root != id)
@@ -57,10 +57,42 @@ void treap_remove(struct block *blocks, uint32_t *root, uint32_t id)
     *root = before | after;
 }
 
-uint32_t free_set_next(const struct free_set *set, const struct block *blocks, uint32_t id)
+/* Block 0 absorbs the write to a neighbour that is not there. */
+static void stop_waiting(struct bin *bin, struct block *blocks, uint32_t id)
+{
+    struct block *block = &blocks[id];
+    *(bin->waiting == id ? &bin->waiting : &blocks[block->left].right) = block->right;
+    blocks[block->right].left = block->left;
+    block->waits = false;
+}
+
+static void sort_one(struct bin *bin, struct block *blocks)
+{
+    uint32_t id = bin->waiting;
+    stop_waiting(bin, blocks, id);
+    treap_insert(blocks, &bin->root, id);
+}
+
+void bin_sort_waiting(struct bin *bin, struct block *blocks)
+{
+    while (bin->waiting)
+        sort_one(bin, blocks);
+}
+
+void bin_remove(struct bin *bin, struct block *blocks, uint32_t id)
+{
+    if (blocks[id].waits)
+        stop_waiting(bin, blocks, id);
+    else
+        treap_remove(blocks, &bin->root, id);
+    if (!bin->root)
+        sort_one(bin, blocks);
+}
+
+uint32_t free_set_next(struct free_set *set, struct block *blocks, uint32_t id)
 {
     uint32_t best = 0;
-    for (uint32_t at = set->roots[blocks[id].bin]; at;) {
+    for (uint32_t at = bin_root(&set->bins[blocks[id].bin], blocks); at;) {
         bool follows = precedes(&blocks[id], &blocks[at]);
         best = follows ? at : best;
         at = follows ? blocks[at].left : blocks[at].right;

@@ -273,9 +273,11 @@ static uint64_t releasable(const struct allocator *allocator, const struct block
 uint64_t allocator_releasable(const struct allocator *allocator)
 {
     uint64_t bytes = 0, start = 0;
-    for (uint32_t id = 1; id < allocator->blocks.count; id++)
-        if (block_at(allocator, id)->state == BLOCK_FREE && !pool_of(allocator, id)->is_private)
-            bytes += releasable(allocator, block_at(allocator, id), &start);
+    struct block *blocks = allocator->blocks.items;
+    ARRAY_FOREACH (pool, &allocator->pools)
+        for (uint32_t id = pool->is_private ? 0 : free_set_find(&pool->free, blocks, SMALL_SEGMENT);
+             id; id = free_set_next(&pool->free, blocks, id))
+            bytes += releasable(allocator, &blocks[id], &start);
     return bytes;
 }
 
@@ -295,7 +297,7 @@ bool allocator_release_at(struct allocator *allocator, uint32_t arena, uint64_t 
                           uint64_t size)
 {
     for (int small = 0; size && small < 2; small++) {
-        const struct free_set *set = &allocator->pools.items[pool_number(arena, small)].free;
+        struct free_set *set = &allocator->pools.items[pool_number(arena, small)].free;
         for (uint32_t id = free_set_find(set, allocator->blocks.items, size); id;
              id = free_set_next(set, allocator->blocks.items, id)) {
             const struct block *block = block_at(allocator, id);

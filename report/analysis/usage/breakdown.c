@@ -47,25 +47,32 @@ static struct line_key site_key(const struct frame *frame)
     return (struct line_key){frame->file, frame->is_python ? NULL : frame->function, frame->line};
 }
 
-static void add_inner_sites(struct site *site, const struct device_report *device,
+static void add_inner_sites(site_list *sites, const struct device_report *device,
                             const struct moment *moment)
 {
-    struct line_key outer = site_key(call_site_of(device->origins, site->share.stack).line);
-    struct tally tally = {0};
+    struct intern_table numbers = {0};
+    ARRAY_FOREACH (site, sites) {
+        struct line_key key = site_key(call_site_of(device->origins, site->share.stack).line);
+        intern(&numbers, &key, sizeof key);
+    }
+    AUTO_FREE struct tally *tallies = xcalloc(sites->count, sizeof *tallies);
     ARRAY_FOREACH (holding, &moment->holdings) {
         struct call_site call = call_site_of(device->origins, holding->block.stack);
-        struct line_key line = site_key(call.line);
-        struct line_key inner = site_key(call.inner);
-        if (inner.file[0] && !memcmp(&line, &outer, sizeof line))
-            tally_add(&tally, &inner, sizeof inner, holding);
+        struct line_key line = site_key(call.line), inner = site_key(call.inner);
+        uint32_t number = 0;
+        if (inner.file[0] && intern_find(&numbers, &line, sizeof line, &number))
+            tally_add(&tallies[number], &inner, sizeof inner, holding);
     }
-    share_list shares = tally_finish(&tally);
-    for (size_t i = 0; i < shares.count && i < MOST_INNER_SITES; i++) {
-        const struct frame *frame = call_site_of(device->origins, shares.items[i].stack).inner;
-        *ARRAY_PUSH(&site->inner) =
-            (struct site){.share = shares.items[i], .at = code_line_of(device->source, frame)};
+    intern_deinit(&numbers);
+    for (size_t number = 0; number < sites->count; number++) {
+        share_list shares = tally_finish(&tallies[number]);
+        for (size_t i = 0; i < shares.count && i < MOST_INNER_SITES; i++) {
+            const struct frame *frame = call_site_of(device->origins, shares.items[i].stack).inner;
+            *ARRAY_PUSH(&sites->items[number].inner) =
+                (struct site){.share = shares.items[i], .at = code_line_of(device->source, frame)};
+        }
+        ARRAY_FREE(&shares);
     }
-    ARRAY_FREE(&shares);
 }
 
 site_list sites_at(const struct device_report *device, const struct moment *moment, size_t most)
@@ -82,8 +89,8 @@ site_list sites_at(const struct device_report *device, const struct moment *mome
         site->share = shares.items[i];
         site->at =
             code_line_of(device->source, call_site_of(device->origins, site->share.stack).line);
-        add_inner_sites(site, device, moment);
     }
+    add_inner_sites(&sites, device, moment);
     ARRAY_FREE(&shares);
     return sites;
 }

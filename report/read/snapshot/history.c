@@ -334,8 +334,8 @@ struct history history_of(const struct recording *recording, const struct device
     read_entries(&builder);
     if (!builder.frees_have_own_frames)
         infer_frees_in_backward(&builder.history);
-    ARRAY_FREE(&builder.segments);
-    ARRAY_FREE(&builder.large_blocks);
+    ranges_deinit(&builder.segments);
+    ranges_deinit(&builder.large_blocks);
     ARRAY_FREE(&builder.places);
     ARRAY_FREE(&builder.spare_slots);
     intern_deinit(&builder.place_ids);

@@ -282,7 +282,7 @@ void recording_deinit(struct recording *recording)
     ARRAY_FOREACH (device, &recording->devices) {
         ARRAY_FREE(&device->history);
         ARRAY_FREE(&device->marks);
-        ARRAY_FREE(&device->segments);
+        ranges_deinit(&device->segments);
         ARRAY_FREE(&device->blocks);
         intern_deinit(&device->stream_ids);
         intern_deinit(&device->pool_ids);

@@ -71,6 +71,6 @@ void start_state_init(struct start_state *start, const struct device_recording *
 
 void start_state_deinit(struct start_state *start)
 {
-    ARRAY_FREE(&start->segments);
+    ranges_deinit(&start->segments);
     ARRAY_FREE(&start->blocks);
 }

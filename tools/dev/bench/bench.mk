@@ -4,8 +4,10 @@ bench: setup-test
 	@$(MAKE_IN_PARALLEL) all bench-programs
 	@$(VENV)/bin/python -m tools.dev.bench.main --build $(BUILD) $(BENCH)
 
-bench-programs: $(BUILD)/bench/lengthen
+BENCH_PROGRAMS := $(BUILD)/bench/lengthen $(BUILD)/bench/shapes
+bench-programs: $(BENCH_PROGRAMS)
 
-$(BUILD)/bench/lengthen: $(call objects,tools/dev/bench/lengthen.c $(WRITER_SOURCES)) $(REPORT_ARCHIVE)
+$(BENCH_PROGRAMS): $(BUILD)/bench/%: $(BUILD)/obj/tools/dev/bench/%.o \
+		$(call objects,$(WRITER_SOURCES)) $(REPORT_ARCHIVE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(REPORT_LIBS)
