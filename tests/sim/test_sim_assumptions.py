@@ -93,22 +93,23 @@ def test_routing_is_even(gpu):
     run = gpu.run(ROUTERS)
     assert run.json == [[64] * 8] * 4
     doubts = run.report()["doubts"]
-    assert all("routing is taken to be even" in doubt["what"] for doubt in doubts), doubts
-    assert {6, 10} <= {doubt["line"] for doubt in doubts}
-    assert directions(run) == {"more"}
+    by_line = {doubt["line"]: doubt["direction"] for doubt in doubts}
+    assert all("even" in doubt["what"] for doubt in doubts), doubts
+    # A count that is read outside any router may as well be of classes.
+    assert by_line == {6: "more", 10: "more", 13: "either", 18: "either"}
 
 
 def test_the_worst_routing_crowds_two_experts_and_still_trains_all(gpu):
     run = gpu.run(ROUTERS, routing="worst")
     assert run.json == [[253, 253, 1, 1, 1, 1, 1, 1]] * 4
-    assert directions(run) == {"less"}
+    assert directions(run) == {"less", "either"}
 
 
 def test_mixtrals_eager_experts_get_as_many_tokens_as_on_the_cpu(gpu):
     run = gpu.run(MIXTRAL)
     assert run.json["cuda"] == run.json["cpu"]
     assert run.json["cuda"]["rows"] == 2 * 2 * 256
-    assert directions(run) == {"more"}
+    assert "more" in directions(run)
 
 
 def test_faster_rcnn_is_as_full_as_its_limits_allow(gpu):

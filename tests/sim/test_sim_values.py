@@ -25,7 +25,7 @@ def test_integer_operators_agree_with_the_cpu(gpu):
             torch.logical_and, torch.logical_or, torch.bitwise_and, torch.bitwise_or,
             torch.bitwise_xor, torch.isin,
             lambda a, b: ~a, lambda a, b: a.logical_not(), lambda a, b: a.long() - 3 * b,
-            lambda a, b: a * 100 * 100, lambda a, b: a.long().add_(b), lambda a, b: a == 2,
+            lambda a, b: a * 100 * 100, lambda a, b: (a + 0).long().add_(b), lambda a, b: a == 2,
             lambda a, b: torch.where(a > 1, a, b), lambda a, b: torch.full_like(a, 1),
             lambda a, b: a.short(), lambda a, b: a.bool(), lambda a, b: a.contiguous(),
             lambda a, b: a.all(), lambda a, b: a.all(-1), lambda a, b: a.any(0),

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
-/* The host memory that large ranges may take together. Beyond it the oldest become unknown. */
+/* The host memory that large ranges may take together. Beyond it the longest unused go. */
 #define MOST_KEPT ((size_t)512 << 20)
 
 #define CONTENTS_LOCKED                                                                            \
@@ -23,7 +23,7 @@ struct range {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static void *written;       /* a search tree of ranges that don't overlap */
-static struct range *large; /* the oldest first */
+static struct range *large; /* the longest unused first */
 static size_t large_bytes;
 /* What this thread has cleared since its last foreign kernel, or the latest of that. */
 static __thread uintptr_t cleared[8];
@@ -160,6 +160,10 @@ enum contents vramtrace_sim_contents(const void *address, size_t size)
         if (!node)
             return CONTENTS_INEXACT;
         node->is_unread = false;
+        if (is_large(node)) {
+            DL_DELETE(large, node);
+            DL_APPEND(large, node);
+        }
         least = least_known(least, node->contents);
         wanted.start = node->end;
     }

@@ -198,6 +198,23 @@ static struct term term_around(const struct token *value)
     return term;
 }
 
+/* Where a comprehension runs over the value, through its variables. `in` follows them. */
+static bool items_steer(struct flow *flow, const struct token *bracket, const struct token *in,
+                        enum reading reading)
+{
+    const struct token *loop = in;
+    while (loop > bracket && !(loop->depth == in->depth && token_is(loop, " for ")))
+        loop--;
+    for (const struct token *name = loop + 1; loop > bracket && name < in; name++) {
+        if (!token_is_name(name) || flow->variables_left-- <= 0)
+            continue;
+        for (const struct token *at = bracket + 1; at < loop; at++)
+            if (is_use_of(at, name) && value_steers(flow, at, reading))
+                return true;
+    }
+    return false;
+}
+
 static bool value_steers(struct flow *flow, const struct token *value, enum reading reading)
 {
     const struct token *start = statement_start(value);
@@ -212,6 +229,8 @@ static bool value_steers(struct flow *flow, const struct token *value, enum read
             return true;
         if (!(bracket = token_bracket(value)))
             return statement_steers(flow, start, value, reading);
+        if (token_is(term.before, " in ") && items_steer(flow, bracket, term.before, reading))
+            return true;
         const struct token *callee = bracket - 1;
         if (!token_is_name(callee) && !token_is(callee, " ) ] ")) {
             reading = token_is(bracket, " { ") ? READING_AMOUNT : reading;

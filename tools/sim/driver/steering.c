@@ -43,6 +43,9 @@ static const struct effect
             .direction = TRACE_NEEDS_LESS},
     too_small = {"a tensor's size depends on unknown values, which count as 0 here",
                  .direction = TRACE_NEEDS_MORE},
+    other_choice = {"what topk, argmax or sort chooses is unknown and taken to be spread evenly, "
+                    "but it steers the script",
+                    .direction = TRACE_NEEDS_EITHER},
     other_path = {"an unknown value steers the script, so a real run may take another path",
                   .direction = TRACE_NEEDS_EITHER};
 
@@ -155,6 +158,8 @@ static const struct effect *effect_of_read(const struct python_place *place, enu
         return NULL;
     cause = cause ?: FIND_CAUSE(routers, place, &operators);
     /* Elsewhere a choice is no routing: it may be a class, or the next token. */
+    if (!cause && contents == CONTENTS_SPREAD && !sim_routes_unevenly())
+        return &other_choice;
     if (!cause)
         return contents == CONTENTS_FULL ? &full : &other_path;
     return effect_of_assuming(contents) ?: cause->effect;
@@ -181,7 +186,8 @@ static void warn(const struct script_position *position, const struct effect *ef
     const struct python_place *inner = &position->innermost, *user = &position->user;
     char through[300] = "", what[600];
     /* An assumption shows in many files, and is one doubt. */
-    bool is_local = effect == &other_path || effect == &too_small || effect == &no_overflow;
+    bool is_local = effect == &other_path || effect == &other_choice || effect == &too_small ||
+                    effect == &no_overflow;
     if (is_local && strcmp(inner->file, user->file) != 0)
         snprintf(through, sizeof(through), " (in %.200s)", basename(inner->file));
     snprintf(what, sizeof(what), "%s%s", effect->what, through);

@@ -125,7 +125,17 @@ static void read_schema(struct schema *schema, const char *name, const char *dum
     text = text ? read_arguments(schema, text + 1) : NULL;
     if (!text || !read_results(schema, text) || !(is_copy || strstr(dump, "\nCUDA:")))
         schema->role = ROLE_IDLE;
-    schema->runs_on_cpu &= schema->result_count > 0 && schema_find(schema, "generator") < 0;
+    /* A helper with no results fills the tensors that follow its input. */
+    bool has_output = schema->result_count > 0;
+    for (int i = 1; i < schema->argument_count && !schema->result_count; i++) {
+        struct argument *argument = &schema->arguments[i];
+        if (!schema->arguments[0].is_written && argument->is_written &&
+            argument->type == ARGUMENT_TENSOR) {
+            argument->is_read = false;
+            has_output = true;
+        }
+    }
+    schema->runs_on_cpu &= has_output && schema_find(schema, "generator") < 0;
 }
 
 /* Room for either std::string. Both start with the pointer to their letters. */
