@@ -97,6 +97,7 @@ uint32_t walk_add_object(struct walk *walk, const char *object, uint32_t parent,
     return walk_add(walk, (struct node){.object = object,
                                         .parent = parent,
                                         .flags = (uint8_t)flags,
+                                        .is_instance = python_is(object, PYTHON_HEAP_TYPE),
                                         .cost = (uint8_t)(cost > earliest ? cost : earliest)});
 }
 
@@ -214,7 +215,7 @@ void walk_each(struct walk *walk, const char *module, const char *class_name,
 {
     struct map matches = {0};
     for (const struct node *node = walk->nodes + 1; node < walk->nodes + walk->count; node++) {
-        if (node->kind != NODE_OBJECT || !python_is(node->object, PYTHON_HEAP_TYPE))
+        if (!node->is_instance)
             continue;
         uintptr_t type = (uintptr_t)python_type(node->object);
         const struct map_entry *match =

@@ -48,7 +48,8 @@ struct node {
     uint32_t owner;  /* the parent, unless another has the better claim: a module to its weight */
     uint32_t next;   /* of the same cost */
     uint8_t kind, flags, cost;
-    uint8_t root; /* enum trace_root, in a node without a parent */
+    uint8_t root : 7;     /* enum trace_root, in a node without a parent */
+    bool is_instance : 1; /* of a class written in Python */
 };
 
 struct walk;

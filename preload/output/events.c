@@ -374,17 +374,18 @@ bool events_argument(struct event_writer *writer, uint64_t address, uint32_t pos
     return true;
 }
 
-void events_role(struct event_writer *writer, uint64_t address, unsigned roles)
+bool events_role(struct event_writer *writer, uint64_t address, unsigned roles)
 {
     begin_event(writer);
     const struct map_entry *place = map_find(&writer->places, place_key(SPACE_TORCH, address));
     if (!place || place_state(place) != PLACE_LIVE)
-        return;
+        return false;
     uint64_t *serial = &writer->serials[place->value];
     uint64_t new_roles = roles & TRACE_ROLE_ALL & ~(*serial >> SERIAL_BITS);
     *serial |= new_roles << SERIAL_BITS;
     if (new_roles)
         sink_record(&writer->sink, TRACE_ROLE, FIELDS(place->value, new_roles));
+    return new_roles;
 }
 
 void events_cast(struct event_writer *writer, uint64_t source)

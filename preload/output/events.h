@@ -132,9 +132,9 @@ void events_free_context(struct event_writer *writer, const struct moment *momen
 void events_settings(struct event_writer *writer, const struct moment *moment, uint32_t text);
 void events_mark(struct event_writer *writer, const struct moment *moment, uint32_t stack,
                  uint32_t text);
-/* These two do nothing unless a block of PyTorch's is live at the address. The second follows the
- * allocation of the cast. */
-void events_role(struct event_writer *writer, uint64_t address, unsigned roles);
+/* These two do nothing unless a block of PyTorch's is live at the address. The first returns
+ * whether a role was news, and the second follows the allocation of the cast. */
+bool events_role(struct event_writer *writer, uint64_t address, unsigned roles);
 void events_cast(struct event_writer *writer, uint64_t source);
 void events_graph(struct event_writer *writer, const struct moment *moment, uint32_t stack,
                   uint32_t graph, enum trace_graph_action action);

@@ -22,7 +22,8 @@ struct amount {
 static struct progress {
     uint64_t allocations[TRACE_MAX_DEVICES]; /* at the last census */
     struct amount left_by_search;
-    unsigned optimizer_steps;
+    unsigned optimizer_steps, new_leaves;    /* the second since the optimizer's last step */
+    uint64_t leaf_level, highest_leaf_level; /* bytes at the latest new leaf, and at earlier ones */
     bool has_seen_end_of_step;
 } progress;
 
@@ -176,12 +177,31 @@ void census_request(enum trace_census reason)
     census_ask(take_census, reason);
 }
 
+void census_note_new_leaf(uint64_t level)
+{
+    __atomic_add_fetch(&progress.new_leaves, 1, __ATOMIC_RELAXED);
+    PUBLISH(progress.leaf_level, level);
+}
+
+/* As where the next fold's model has joined the last one's. One leaf alone is an input. */
+static bool has_gained_a_model(void)
+{
+    uint64_t level = ACQUIRE(progress.leaf_level);
+    if (__atomic_exchange_n(&progress.new_leaves, 0, __ATOMIC_RELAXED) < 2 ||
+        level <= ACQUIRE(progress.highest_leaf_level))
+        return false;
+    PUBLISH(progress.highest_leaf_level, level);
+    return true;
+}
+
 /* The optimizer's state is there once its first step is over, and the gradients at the second. */
 void census_note_mark(const char *label)
 {
     static const char step[] = "Optimizer.step#", clearing[] = "Optimizer.zero_grad#";
     if (!strncmp(label, step, sizeof step - 1)) {
         unsigned steps = __atomic_add_fetch(&progress.optimizer_steps, 1, __ATOMIC_RELAXED);
+        if (has_gained_a_model() && steps > 1)
+            census_request(TRACE_CENSUS_GROWTH);
         if (steps == 2 || steps == 4)
             census_request(TRACE_CENSUS_STEP);
     } else if (ACQUIRE(progress.optimizer_steps) && !ACQUIRE(progress.has_seen_end_of_step) &&

@@ -1,5 +1,6 @@
 /* Hooks on what autograd and autocast do with a tensor. */
 #include "preload/session.h"
+#include "preload/torch/census.h"
 #include "preload/torch/library.h"
 #include "preload/torch/savers.h"
 #include "preload/torch/state.h"
@@ -17,8 +18,8 @@ struct tensor {
 static void record_role(const struct tensor_storage *storage, enum trace_role role)
 {
     ENTER_DEVICE(device, storage->device, DEVICE_IF_USED);
-    if (device)
-        events_role(&device->events, storage->address, role);
+    if (device && events_role(&device->events, storage->address, role) && role == TRACE_ROLE_LEAF)
+        census_note_new_leaf(torch_devices[device->index].growth.last_level);
     if (device && role == TRACE_ROLE_SAVED)
         savers_note_saved(device, storage->address);
 }

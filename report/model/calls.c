@@ -20,6 +20,11 @@ bool calls_begin(struct calls *calls, callee opener, bool may_train)
     return continues;
 }
 
+void calls_count_in(struct calls *calls, callee part)
+{
+    facts_of(calls, part)->pass = calls->passes;
+}
+
 void calls_see_work(struct calls *calls, callee worker, uint32_t round, bool uses_weights)
 {
     if (uses_weights && !calls->used_weights)

@@ -41,6 +41,8 @@ bool calls_begin(struct calls *calls, callee opener, bool may_train);
 /* An allocation in the latest call. One that uses no weights, such as dropout, may come any number
  * of times in a pass. */
 void calls_see_work(struct calls *calls, callee worker, uint32_t round, bool uses_weights);
+/* The latest pass has called it, so its next call begins another. */
+void calls_count_in(struct calls *calls, callee part);
 /* The rounds in which a module allocated. */
 struct attendance calls_attendance(const struct calls *calls, uint32_t module);
 void calls_deinit(struct calls *calls);

@@ -84,6 +84,7 @@ static const struct python_rule python_rules[] = {
      .set = SEEN_BATCH_LOADING},
     {.package = "transformers/generation/", .set = SEEN_GENERATION},
     {.file = "vllm/v1/", .set = SEEN_SERVER},
+    {.file = "vllm/worker/cache_engine.py", .set = SEEN_KV_CACHE},
     {.file = "vllm/v1/worker/extensible_kv_cache.py", .set = SEEN_KV_CACHE},
     {.file = "vllm/v1/worker/", .methods = " allocate_kv_cache _allocate_kv_cache "
                                            "_allocate_kv_cache_tensors ", .set = SEEN_KV_CACHE},

@@ -241,7 +241,8 @@ static enum verdict judge_data(const struct case_file *block)
                     block->stack->most_live > MOST_BATCHES_HELD;
     if (piles_up && !(block->evidence & (SEEN_OP_RANDOM | SEEN_OP_COPY)))
         return VERDICT_NO_EVIDENCE;
-    if (block->batch_like)
+    /* Integers that autograd saves are indices, such as a graph's edges. */
+    if (block->batch_like || (is_saved(block) && !may_be_floating(block->shape)))
         return block->fate == FATE_LONG ? VERDICT_RESIDENT_DATA : VERDICT_BATCH;
     bool made_each_step = is_made_from_data(block->evidence) && block->fate != FATE_LONG &&
                           block->stack->made.rounds > 1;

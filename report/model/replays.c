@@ -40,8 +40,10 @@ static uint8_t replay(struct survey *survey, struct captured_graph *graph,
     graph->is_fresh = false;
     if (event->flags & EVENT_IN_BACKWARD)
         return passes_enter_backward(survey);
-    if (was_counted)
+    if (was_counted) {
+        calls_count_in(&survey->calls, CALLEE_GRAPH(event->address));
         return 0;
+    }
     uint8_t note = 0;
     if (graph->has_backward)
         note = passes_enter_backward(survey);

@@ -43,7 +43,7 @@ static bool is_generated(const char *path)
     static const char *const typed[] = {"<stdin*", "<string>",    "<console>", "<*input*>",
                                         "<cell*>", "<command-*>", "<timed *>", NULL};
     return is_compiled(path) || matches_any(path, caches) ||
-           (path[0] == '<' && !matches_any(path, typed));
+           (!fnmatch("<*>", path, 0) && !matches_any(path, typed));
 }
 
 bool is_compiled_frame(const struct frame *frame)

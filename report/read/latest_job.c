@@ -133,7 +133,10 @@ static void take_in(struct job *job, const struct launch *launch)
         if (!job->replaced.path) {
             free(job->replaced_path);
             job->replaced_path = xasprintf("%s.old", file->path);
-            read_file(&job->replaced, job->replaced_path);
+            /* A copy under that name is no predecessor. */
+            if (read_file(&job->replaced, job->replaced_path) &&
+                job->replaced.header.start_unix_ns >= file->header.start_unix_ns)
+                job->replaced.path = NULL;
         }
     }
 }

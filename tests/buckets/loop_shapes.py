@@ -333,7 +333,7 @@ def carried_state():
 
 
 def scripted():
-    model = placed(torch.jit.script(mlp(200, 512, 512, 10)))
+    model = placed(torch.jit._script.script(mlp(200, 512, 512, 10)))
     train(lambda: result(model(batch(600, 200))).sum(), model)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 # The referee knows every block of these, so one that it does not know cannot be in them.
 FULLY_KNOWN = {"parameter", "gradient", "optimizer", "activation"}
+LATER = {"gradient", "activation"}
 
 
 @dataclass
@@ -52,12 +53,12 @@ def blocks_of(looks, rows):
 def scores(looks, rows):
     """A Score for each look."""
     seen = list(blocks_of(looks, rows))
-    # A gradient is what ends up in .grad, also before it gets there.
-    gradients = {i for blocks in seen for i, truth in blocks if truth == "gradient"}
+    # A gradient is what ends up in .grad, and an activation what is saved, also before that.
+    later = {i: truth for blocks in seen for i, truth in blocks if truth in LATER}
     result = [Score(look["moment"]) for look in looks]
     for score, blocks in zip(result, seen):
         for i, truth in blocks:
-            score.add(rows[i], truth or ("gradient" if i in gradients else None))
+            score.add(rows[i], truth or later.get(i))
     return result
 
 

@@ -107,7 +107,7 @@ def test_forward_by_module_class_and_operator(run):
 def test_why_gives_the_reason_for_a_lines_buckets(run):
     reasons = run.report("--why", "train.py:10")["devices"][0]["why"]
     assert {reason["bucket"] for reason in reasons} == {"optimizer", "temporary"}
-    assert "optimizer: allocated by an optimizer, and kept" in run.text("--why", "train.py:10")
+    assert re.search(r"optimizer: .*\(observed\)", run.text("--why", "train.py:10"))
     assert "No allocation has that" in run.text("--why", "rain.py")
 
 

@@ -112,8 +112,9 @@ def test_every_requirement_has_a_version():
         return {line.split("==")[0].lower().replace("_", "-") for line in lines}
 
     setup = ROOT / "tools/dev/setup"
-    for path in set(setup.glob("requirements-*.txt")) - {setup / "requirements-headers.txt"}:
-        assert names(path) <= names(setup / "constraints.txt")
+    for path in setup.glob("requirements-*.txt"):
+        pinned = {line.split("==")[0] for line in path.read_text().splitlines() if "==" in line}
+        assert names(path) - pinned <= names(setup / "constraints.txt")
 
 
 @pytest.mark.slow

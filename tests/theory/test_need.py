@@ -69,7 +69,7 @@ def test_the_need_is_that_of_a_rerun(gpu, rerun, job, step, phase):
 @pytest.mark.parametrize(
     ("job", "share"),
     [
-        ("resnet large", 0.3),
+        ("resnet large", 0.5),
         ("decoder large amp", 0.3),
         ("decoder large amp", 0.6),
         ("decoder large amp", 0.8),
@@ -86,6 +86,13 @@ def test_what_never_ran_is_counted(gpu, rerun, job, share):
     assert (failure["account"]["step"], failure["need_is_lower_bound"]) == (1, False)
     print(f"need over the rerun's peak: {failure['need'] / whole.json:.3f}")
     assert failure["need"] == pytest.approx(whole.json, rel=0.1)
+
+
+def test_the_need_is_a_lower_bound_before_any_block_has_finished(gpu, rerun):
+    whole = rerun("resnet large")
+    _, failure = die(gpu, "resnet large", int(0.3 * whole.json))
+    assert failure["need_is_lower_bound"]
+    assert 0.9 * whole.json < failure["need"] <= whole.json
 
 
 TWO_MODELS = """
@@ -194,7 +201,7 @@ def test_the_usual_buffers_of_nccl_are_not_blamed(gpu):
         layers = [m for _ in range(24) for m in (torch.nn.Linear(512, 512), torch.nn.GELU())]
         model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers).cuda())
         optimizer = torch.optim.AdamW(model.parameters())
-        model(torch.empty(72000, 512, device="cuda")).mean().backward()
+        model(torch.empty(75500, 512, device="cuda")).mean().backward()
     """
     run = gpu.run(script, memory="8GiB", world_size=8, check=False)
     failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]

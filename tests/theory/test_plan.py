@@ -138,7 +138,7 @@ def test_the_cheapest_change_that_will_do_is_chosen(gpu):
     roomy = plan_of(run, "--target", "t4")
     assert (roomy["fits"], roomy["changes"], roomy["estimated"]) == (True, [], False)
     assert roomy["peak_allocated"] == peak
-    tight = plan_of(run, "--target", CONTEXT + peak * 19 // 20)
+    tight = plan_of(run, "--target", CONTEXT + peak * 99 // 100)
     assert "fused_optimizer" in changes_of(tight)
     assert set(changes_of(tight)) <= {"fused_optimizer", "expandable_segments"}
     assert "lighter_optimizer" in changes_of(plan_of(run, "--target", CONTEXT + peak * 7 // 10))

@@ -128,7 +128,9 @@ def test_a_snapshot_has_no_shapes_and_so_no_theory(build, shared_data):
 
 
 def assert_within(device, share):
-    theory, peak = device["theory_at_peak"], device["peak_allocated"]
+    """Theory goes by shapes, so the peak is without the allocator's rounding."""
+    theory = device["theory_at_peak"]
+    peak = device["peak_allocated"] - device["bloat"]["at_peak"]["parts"]["rounding"]
     print(f"{device['theory_source']} over the peak: {sum(theory.values()) / peak:.3f}")
     assert sum(theory.values()) == pytest.approx(peak, rel=share)
     for bucket, measured in device["at_peak"].items():

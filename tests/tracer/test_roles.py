@@ -4,7 +4,7 @@ import pytest
 
 from tracer.events import read_events
 
-SAVED, PACKED, LEAF = 1, 2, 4
+SAVED, PACKED, LEAF, WEIGHT = 1, 2, 4, 8
 OBSERVED, KEEPS, CREATES, RETURNS = 1, 2, 4, 8
 BEGIN, END, REPLAY = range(3)
 
@@ -107,7 +107,7 @@ print(json.dumps([address(x), address(model[3].weight)]))
 """
     run, events = events_of(gpu, script, "role")
     roles = [[event.roles for event in events if event.address == each] for each in run.json]
-    assert roles == [[SAVED, PACKED], [LEAF, SAVED, PACKED]]
+    assert list(map(sorted, roles)) == [[SAVED, PACKED], [SAVED, PACKED, LEAF, WEIGHT]]
 
 
 def test_each_cast_names_its_source_and_a_cached_one_is_no_new_cast(gpu):

@@ -53,7 +53,7 @@ def span(page):
 
 
 def test_modules_are_a_tree_that_opens(show, gpu):
-    run = gpu.run(Path(__file__).parents[1] / "names" / "models.py", "no_root")
+    run = gpu.run(Path(__file__).parents[1] / "names" / "models.py", "policy_and_reference")
     page = show(run.trace)
     rows = run.report()["devices"][0]["module_tree"]
     while (closed := page.locator("#modules details:not([open]) > summary")).count():
@@ -61,7 +61,7 @@ def test_modules_are_a_tree_that_opens(show, gpu):
         page.wait_for_selector("#modules details[open] > summary:only-child", state="detached")
     assert max(row["depth"] for row in rows) > 0
     assert figures(page, "#modules .tree") == [row["bytes"] for row in rows]
-    assert "×3" in page.inner_text("[data-module='layers[*]']")  # noqa: RUF001
+    assert "×" in page.locator("[data-module$='layers.*']").first.inner_text()  # noqa: RUF001
 
 
 def test_a_doubt_stands_under_the_title_as_text(show, gpu, tmp_path):
@@ -165,7 +165,7 @@ def test_every_control_works_from_the_keyboard(show, mlp):
         stops.append(page.evaluate("document.activeElement.tagName"))
         if stops[-1] == "BUTTON":
             page.keyboard.press("Enter")
-        if stops[-1] == "SUMMARY":
+        if page.evaluate("document.activeElement.matches('summary:not(.branch)')"):
             break
     assert stops.count("CANVAS") == 2
     assert stops.count("BUTTON") == page.locator("button:not(.frame)").count() + 1

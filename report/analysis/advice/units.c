@@ -234,6 +234,13 @@ static void find_places(struct baseline *baseline)
     }
 }
 
+/* As is what a selective checkpoint stored, and its second run then had no use for. */
+static bool dies_in_recomputation(const struct sample *sample, const struct sample_block *block)
+{
+    return sample->blocks.items[first_born_after(sample, block->dies) - 1].verdict ==
+           VERDICT_RECOMPUTED;
+}
+
 static void mark_results(struct baseline *baseline, const struct unit_run *unit)
 {
     const struct sample *sample = baseline->sample;
@@ -244,7 +251,8 @@ static void mark_results(struct baseline *baseline, const struct unit_run *unit)
         const struct sample_block *block = &sample->blocks.items[i];
         bool is_used_later = block->dies > after && block->dies < unit->backward_start &&
                              block->bucket != BUCKET_WEIGHT_CAST &&
-                             !(baseline->marks[i] & MARK_OF_KV_CACHE);
+                             !(baseline->marks[i] & MARK_OF_KV_CACHE) &&
+                             !dies_in_recomputation(sample, block);
         if (block == unit->output || is_used_later)
             baseline->marks[i] |= MARK_HANDED_ON;
     }

@@ -69,7 +69,8 @@ static void consume(void *state, const struct event *events, size_t count, uint6
     context_feed(&walk->context, events, count, first_index, feed_detectors, walk);
 }
 
-COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack))
+/* A failure comes before what explains its very bytes. */
+COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: COMPARE(!strcmp(b->kind, "oom"), !strcmp(a->kind, "oom")) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack))
 
 /* Where the tensors as they were would have fitted, but for the cache. What was still growing would
  * have filled that room too. */

@@ -204,7 +204,10 @@ DETECTOR(giant_tensor)
     for (size_t i = 0; i < COUNT_OF(reasons); i++)
         if (was_found(context, reasons[i], 0) && (!i || !search.is_broadcast))
             return;
-    if (!search.giant.bytes)
+    /* Mere size is no fault in a request that the GPU had room for, but for the cache. */
+    const struct failure *fatal = context->device->cache->fatal;
+    bool had_room = fatal && fatal->cause != CAUSE_TENSORS && fatal->cause != CAUSE_FULL;
+    if (!search.giant.bytes || (had_room && !search.is_broadcast && !search.paired))
         return;
     uint64_t saving = traced_saving(context, without_giants, &search);
     if (!is_worth_a_change(context, saving))

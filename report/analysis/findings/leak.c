@@ -226,6 +226,8 @@ static void mark_stacks(const struct leak *leak, bool is_member)
 
 static bool have_one_holder(const struct leak *one, const struct leak *other)
 {
+    if (leak_is_of_autocast(one) && leak_is_of_autocast(other))
+        return true;
     const struct listed_holder *a = one->found.holder, *b = other->found.holder;
     return a && b && a->path == b->path && a->function == b->function && a->root == b->root &&
            one->sum.endless == other->sum.endless && !one->sum.concatenated &&
@@ -241,10 +243,9 @@ static void join_by_holder(leak_list *leaks, const struct context *context)
         mark_stacks(leak, true);
         leak->found = leak_holder(leak, context);
         mark_stacks(leak, false);
-        if (!leak->found.holder)
-            continue;
-        leak->will_reach =
-            holder_of(context->device, leak->found.sighting, leak->found.holder).will_reach;
+        if (leak->found.holder)
+            leak->will_reach =
+                holder_of(context->device, leak->found.sighting, leak->found.holder).will_reach;
         struct leak *first = leaks->items;
         while (first < leak && !have_one_holder(first, leak))
             first++;

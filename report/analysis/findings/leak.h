@@ -30,6 +30,7 @@ struct leak {
 
 struct found_holder leak_holder(const struct leak *leak, const struct context *context);
 
+bool leak_is_of_autocast(const struct leak *leak);
 bool leak_is_of_create_graph(const struct leak *leak);
 
 /* The caller frees both. */

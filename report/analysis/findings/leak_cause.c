@@ -45,11 +45,22 @@ static bool ran_during(const struct backward_calls *calls, const struct leak *le
     return calls->last_event > leak->sum.first_event && calls->first_event < leak->sum.last_event;
 }
 
+static bool is_outside_python(const struct listed_holder *holder)
+{
+    return !holder || holder->root == ROOT_NONE || holder->root == ROOT_NATIVE;
+}
+
+/* Without a holder the copies may as well be in a graph that something keeps. */
+bool leak_is_of_autocast(const struct leak *leak)
+{
+    return leak->sum.bytes && leak->signs->casts_pile_up && is_outside_python(leak->found.holder) &&
+           (leak->found.holder || !leak->holds_graph);
+}
+
 bool leak_is_of_create_graph(const struct leak *leak)
 {
     const struct listed_holder *holder = leak->found.holder;
-    bool may_be_a_grad = !holder || holder->root == ROOT_NONE || holder->root == ROOT_NATIVE ||
-                         holder->traits & HOLDER_IS_MODULE;
+    bool may_be_a_grad = is_outside_python(holder) || holder->traits & HOLDER_IS_MODULE;
     return may_be_a_grad && !leak->sum.concatenated && ran_during(&leak->signs->creating, leak);
 }
 
@@ -154,7 +165,7 @@ static struct leak_cause cause_in_python(const struct leak *leak, const struct c
 static struct leak_cause cause_outside_python(const struct leak *leak,
                                               const struct context *context)
 {
-    if (leak->found.holder && leak->signs->casts_pile_up)
+    if (leak_is_of_autocast(leak))
         return (struct leak_cause){
             xstrdup("Autocast's cache keeps every tensor that requires a gradient, with its 16-bit "
                     "copy, until the outermost `autocast` block ends."),
@@ -189,8 +200,6 @@ struct leak_cause leak_cause_of(const struct leak *leak, const struct context *c
         return (struct leak_cause){NULL, cure_words(cure, origin->evidence, "what keeps them")
                                              ?: word_no_holder(context)};
     }
-    const struct listed_holder *listed = leak->found.holder;
-    bool is_outside = !listed || listed->root == ROOT_NONE || listed->root == ROOT_NATIVE;
     if (leak_is_of_create_graph(leak)) {
         return (struct leak_cause){
             xstrdup("backward(create_graph=True) gives each `.grad` a graph that leads back to "
@@ -198,7 +207,7 @@ struct leak_cause leak_cause_of(const struct leak *leak, const struct context *c
             xstrdup("Use `torch.autograd.grad(..., create_graph=True)`, which sets no `.grad`. Or "
                     "set every `.grad` to None after the step, an input's too.")};
     }
-    if (is_outside)
+    if (is_outside_python(leak->found.holder))
         return cause_outside_python(leak, context);
     char *release = word_release(holder);
     return release ? (struct leak_cause){NULL, release} : cause_in_python(leak, context, holder);

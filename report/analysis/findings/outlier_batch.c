@@ -17,6 +17,7 @@
 struct batch {
     uint64_t first_event, peak;
     uint64_t floor, work; /* allocated before it, and the most that its forward passes added */
+    bool has_failed;
 };
 
 struct batches {
@@ -45,6 +46,8 @@ static void consume(void *state, const struct context *context, const struct eve
     for (const struct event *event = events; event < events + count; event++) {
         uint64_t before = batches->ledger.allocated;
         ledger_apply(&batches->ledger, event);
+        if (event->kind == EVENT_OUT_OF_MEMORY && batches->list.count)
+            batches->list.items[batches->list.count - 1].has_failed = true;
         if (event->kind != EVENT_ALLOC || event->flags & EVENT_RESTORED || !context->in_window)
             continue;
         batches->is_open &=
@@ -243,6 +246,8 @@ static void judge(struct batches *batches, const struct context *context)
     struct batch *suspect = &batches->list.items[comparison.suspect];
     if (context->died)
         complete_failed_batch(suspect, context);
+    else if (suspect->has_failed) /* The program drops such batches already. */
+        return;
     uint64_t bar = comparison.bar = usual_work(batches, context->died ? GAP_IF_FATAL : GAP);
     /* Two in a row are a new stage of the run. */
     if (suspect->work <= bar || suspect[-1].work > bar ||

@@ -15,6 +15,7 @@ struct holders_walk {
     struct live_totals totals;
     struct event previous;
     uint32_t pass;
+    uint32_t forward_pass; /* the latest: its graph is at work until its backward pass is over */
     uint64_t gap_end_ns;
 };
 
@@ -58,7 +59,8 @@ static void join(const struct holders_walk *walk, struct sighting *sighting)
             .holder = &census->holders.items[listed->holder],
             .stack = block->stack,
             .by_graph = listed->by_graph,
-            .is_old = block->pass != walk->pass || !walk->pass || census->is_at_exit,
+            .is_old = block->pass < (listed->by_graph ? walk->forward_pass : walk->pass) ||
+                      !walk->pass || census->is_at_exit,
             .is_stale = is_stale_block(&model->stale, (uint32_t)(block - walk->blocks.items),
                                        sighting->mark.event),
             .is_workspace = block->is_workspace,
@@ -116,7 +118,7 @@ static void consume(void *state, const struct event *events, size_t count, uint6
         const struct event *event = &events[i];
         if (event->kind == EVENT_GAP || event->flags & EVENT_RESTORED) {
             if (event->kind == EVENT_GAP)
-                walk->pass++;
+                walk->forward_pass = ++walk->pass;
             walk->gap_end_ns = event->time_ns;
         } else if (event->time_ns > walk->next->time_ns) {
             walk->previous = i ? events[i - 1] : walk->previous;
@@ -124,6 +126,8 @@ static void consume(void *state, const struct event *events, size_t count, uint6
         }
         live_totals_apply(&walk->totals, event);
         walk->pass += event->starts != STARTS_NOTHING;
+        if (event->starts && event->starts != STARTS_BACKWARD)
+            walk->forward_pass = walk->pass;
         if (event->kind == EVENT_ALLOC)
             *ARRAY_AT(&walk->blocks, event->slot) = (struct block){
                 .bytes = event->bytes,

@@ -65,10 +65,9 @@ void __wrap_events_alloc(struct event_writer *writer, const struct moment *momen
         __real_events_alloc(writer, moment, address, site, shape, hint);
 }
 
-void __wrap_events_role(struct event_writer *writer, uint64_t address, unsigned roles)
+bool __wrap_events_role(struct event_writer *writer, uint64_t address, unsigned roles)
 {
-    if (!has_fault("loses_roles"))
-        __real_events_role(writer, address, roles);
+    return !has_fault("loses_roles") && __real_events_role(writer, address, roles);
 }
 
 void __wrap_census_write(struct census *census)

@@ -1,6 +1,10 @@
 /* What preload/cuda/dlsym.c needs, for a build of the dlsym() hook alone. */
 #include "preload/cuda/resolve.h"
 #include "preload/cuda/wrapper.h"
+#include "preload/framework.h"
+
+static const struct framework none;
+const struct framework *const frameworks[] = {[0 ... LENGTH_OF(frameworks) - 1] = &none};
 
 const struct hook *hook_by_symbol(const char *symbol)
 {

@@ -131,7 +131,7 @@ def autocast_around_the_loop(fixed):
         for _ in range(8):
             inputs = torch.randn(BATCH, WIDTH, device="cuda", requires_grad=True)  # blamed
             torch.autograd.grad(model(inputs).sum(), inputs)
-    return leak("C++", "cache_enabled=False", summary="Autocast's cache")
+    return leak("", "cache_enabled=False", summary="Autocast's cache")
 
 
 def buffer_that_is_still_filling(fixed):
