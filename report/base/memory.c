@@ -2,8 +2,13 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define LEAST_FOR_HUGE_PAGES ((size_t)4 << 20)
 
 static void *checked(void *memory)
 {
@@ -14,14 +19,23 @@ static void *checked(void *memory)
     return memory;
 }
 
+/* Large tables are read all over, and with small pages most reads would miss the TLB. */
+static void *in_huge_pages(void *memory, size_t size)
+{
+    size_t lead = (uintptr_t)memory % (size_t)getpagesize();
+    if (size >= LEAST_FOR_HUGE_PAGES)
+        madvise((char *)memory - lead, lead + size, MADV_HUGEPAGE);
+    return memory;
+}
+
 void *xcalloc(size_t count, size_t size)
 {
-    return checked(calloc(count ? count : 1, size));
+    return in_huge_pages(checked(calloc(count ? count : 1, size)), count * size);
 }
 
 void *xrealloc(void *old, size_t count, size_t size)
 {
-    return checked(reallocarray(old, count ? count : 1, size));
+    return in_huge_pages(checked(reallocarray(old, count ? count : 1, size)), count * size);
 }
 
 char *xstrdup(const char *text)

@@ -9,7 +9,8 @@ void totals_init(struct totals_counter *counter, uint64_t first_event, uint64_t 
                    .allocated = none,
                    .reserved = none,
                    .requested = none,
-                   .last_failure = NO_EVENT},
+                   .last_failure = NO_EVENT,
+                   .failure_before_last = NO_EVENT},
         .allocated_before = none,
         .reserved_before = none,
     };
@@ -35,6 +36,7 @@ static void count_rare(struct totals_counter *counter, const struct event *event
             totals->reserved = counter->reserved_before;
     } else if (event->kind == EVENT_OUT_OF_MEMORY) {
         totals->failures++;
+        totals->failure_before_last = totals->last_failure;
         totals->last_failure = index;
     } else if (event->kind == EVENT_GAP) {
         totals->gaps++;

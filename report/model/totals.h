@@ -20,8 +20,8 @@ struct totals {
     struct peak allocated, reserved, requested;
     uint64_t unknown_requests; /* allocations whose block size stood in for the requested one */
     uint64_t corrections;      /* times that the allocator's own totals differed from ours */
-    uint64_t failures;     /* the allocator's own: libraries probe for room as a matter of course */
-    uint64_t last_failure; /* an event's index, or NO_EVENT */
+    uint64_t failures; /* the allocator's own: libraries probe for room as a matter of course */
+    uint64_t last_failure, failure_before_last; /* an event's index, or NO_EVENT */
     uint64_t gaps, missing_allocations;
 };
 

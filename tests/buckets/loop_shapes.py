@@ -333,8 +333,11 @@ def carried_state():
 
 
 def scripted():
+    """The fuser's own node hides what it saves from the graph's reader, but not from a hook."""
     model = placed(torch.jit._script.script(mlp(200, 512, 512, 10)))
-    train(lambda: result(model(batch(600, 200))).sum(), model)
+    referee.reads_graph = False
+    with referee.saving():
+        train(lambda: result(model(batch(600, 200))).sum(), model)
 
 
 def compiled_function():

@@ -66,7 +66,7 @@ bool trial_prepare(struct trial *trial, struct error *error)
 
 bool trial_launch(struct trial *trial, char *const *command, struct error *error)
 {
-    trial->is_running = keeper_start(&trial->keeper, trial->folder, become_command, command);
+    trial->is_running = warden_start(&trial->warden, trial->folder, become_command, command);
     if (trial->is_running)
         return true;
     fail(error, "cannot start %s: %s", command[0], strerror(errno));
@@ -81,7 +81,7 @@ bool trial_start(struct trial *trial, char *const *command, struct error *error)
 
 static void wait_a_slice(struct trial *trial)
 {
-    int status = keeper_wait(&trial->keeper, WAIT_SLICE_MS);
+    int status = warden_wait(&trial->warden, WAIT_SLICE_MS);
     trial->is_running = status < 0;
     if (!trial->is_running)
         trial->status = status;
@@ -98,14 +98,14 @@ bool trial_wait(struct trial *trial, double seconds)
 void trial_stop(struct trial *trial)
 {
     if (trial->is_running)
-        keeper_stop(&trial->keeper);
+        warden_stop(&trial->warden);
     while (trial->is_running)
         wait_a_slice(trial);
 }
 
 void trial_deinit(struct trial *trial)
 {
-    keeper_dismiss(&trial->keeper);
+    warden_dismiss(&trial->warden);
     free(trial->folder);
     trial->folder = NULL;
     trial->is_running = false;

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "report/read/folder.h"
-#include "tools/launcher/keeper.h"
+#include "tools/launcher/warden.h"
 
 struct trial {
     char *folder;
-    struct keeper keeper;
+    struct warden warden;
     bool is_running;
     int status; /* as a shell gives it, once the command has ended */
 };

@@ -112,6 +112,27 @@ static uint32_t start_of_node(const struct sample *sample, const struct sample_b
     return start;
 }
 
+static bool runs_module(const struct sample *sample, const struct unit_run *unit, uint32_t module)
+{
+    for (size_t i = unit->first; module && i <= unit->last; i++)
+        if (sample->blocks.items[i].module == module)
+            return true;
+    return false;
+}
+
+/* A selective checkpoint runs again well before backward frees anything that it stored. */
+static uint32_t start_of_rerun(const struct sample *sample, const struct unit_run *unit,
+                               uint32_t earliest)
+{
+    size_t end = first_born_after(sample, unit->backward_start);
+    for (size_t i = first_born_after(sample, MAX(earliest, unit->forward_end)); i < end; i++) {
+        const struct sample_block *block = &sample->blocks.items[i];
+        if (block->verdict == VERDICT_RECOMPUTED && runs_module(sample, unit, block->module))
+            return block->born;
+    }
+    return unit->backward_start;
+}
+
 /* What is freed before `earliest`, while the units after it run, it made for them. */
 static void find_times(const struct sample *sample, struct unit_run *unit, uint32_t earliest)
 {
@@ -130,6 +151,7 @@ static void find_times(const struct sample *sample, struct unit_run *unit, uint3
     }
     if (first_freed) {
         unit->backward_start = start_of_node(sample, first_freed, earliest);
+        unit->backward_start = start_of_rerun(sample, unit, earliest);
     } else if (unit->output && unit->output->freed_after) {
         unit->backward_start = unit->output->dies;
         unit->backward_end = unit->output->dies + 1;
@@ -234,13 +256,6 @@ static void find_places(struct baseline *baseline)
     }
 }
 
-/* As is what a selective checkpoint stored, and its second run then had no use for. */
-static bool dies_in_recomputation(const struct sample *sample, const struct sample_block *block)
-{
-    return sample->blocks.items[first_born_after(sample, block->dies) - 1].verdict ==
-           VERDICT_RECOMPUTED;
-}
-
 static void mark_results(struct baseline *baseline, const struct unit_run *unit)
 {
     const struct sample *sample = baseline->sample;
@@ -251,8 +266,7 @@ static void mark_results(struct baseline *baseline, const struct unit_run *unit)
         const struct sample_block *block = &sample->blocks.items[i];
         bool is_used_later = block->dies > after && block->dies < unit->backward_start &&
                              block->bucket != BUCKET_WEIGHT_CAST &&
-                             !(baseline->marks[i] & MARK_OF_KV_CACHE) &&
-                             !dies_in_recomputation(sample, block);
+                             !(baseline->marks[i] & MARK_OF_KV_CACHE);
         if (block == unit->output || is_used_later)
             baseline->marks[i] |= MARK_HANDED_ON;
     }

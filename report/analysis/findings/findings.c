@@ -73,13 +73,15 @@ static void consume(void *state, const struct event *events, size_t count, uint6
 COMPARATOR(by_bytes_at_stake, struct finding, COMPARE(b->bytes, a->bytes) ?: COMPARE(!strcmp(b->kind, "oom"), !strcmp(a->kind, "oom")) ?: strcmp(a->kind, b->kind) ?: COMPARE(a->stack, b->stack))
 
 /* Where the tensors as they were would have fitted, but for the cache. What was still growing would
- * have filled that room too. */
+ * have filled that room too, if it had already taken more than that. */
 static bool outweighs_cache(const struct finding *finding, const struct failure *failure)
 {
     if (!strcmp(finding->kind, "graph_pools"))
         return failure->cause == CAUSE_GRAPH_POOLS;
+    uint64_t unused = less_or_zero(failure->room, failure->account.mark.allocated);
     return has_word(" leak second_order deferred_backward giant_tensor ", finding->kind) &&
-           finding->bytes >= MAX(failure->bytes, failure->account.mark.allocated / GROWTH_PARTS);
+           finding->bytes >=
+               MAX(MAX(failure->bytes, unused), failure->account.mark.allocated / GROWTH_PARTS);
 }
 
 /* The largest finding that can fill the GPU, and whose cure would make up for what the job lacks.

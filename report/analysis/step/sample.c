@@ -4,6 +4,9 @@
 
 #include "report/model/step_levels.h"
 
+/* Each copies all that is live, so after this many only the last attempt is read. */
+#define MOST_BEGINNINGS 16
+
 void sample_init(struct sample *sample, const struct device_report *device)
 {
     const struct model *model = &device->model;
@@ -27,8 +30,12 @@ void sample_init_last_steps(struct sample *before, struct sample *failed,
                             const struct device_report *device)
 {
     const struct model *model = &device->model;
-    *failed = (struct sample){device->catalog, device->origins, model->steps,
-                              .stale = &model->stale, .failure = model->totals.last_failure};
+    *failed = (struct sample){device->catalog,
+                              device->origins,
+                              model->steps,
+                              .stale = &model->stale,
+                              .failure = model->totals.last_failure,
+                              .failure_before = model->totals.failure_before_last};
     *before = (struct sample){
         device->catalog, device->origins,        (uint32_t)less_or_zero(model->steps, 1),
         .whole = true,   .stale = &model->stale, .failure = NO_EVENT};
@@ -148,7 +155,9 @@ static void read_up_to_failure(struct sample *sample, const struct event *event,
         return;
     }
     bool is_work = event->kind == EVENT_ALLOC || index == sample->failure;
-    if (sample->stage == SAMPLE_BEFORE && event->step == sample->step && is_work) {
+    if (sample->stage == SAMPLE_BEFORE && event->step == sample->step && is_work &&
+        (sample->beginnings < MOST_BEGINNINGS || index > sample->failure_before)) {
+        sample->beginnings++;
         sample->blocks.count = sample->end = sample->forward_start = 0;
         sample->backward_start = sample->backward_end = sample->late_zero_grad = 0;
         begin(sample);

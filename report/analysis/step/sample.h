@@ -52,6 +52,7 @@ struct sample {
     uint32_t latest_backward;
     const struct stale_models *stale;
     uint64_t failure; /* the event to read up to, or NO_EVENT */
+    uint64_t failure_before, beginnings;
 };
 
 /* Chooses the step: that of the peak, but a steady and whole one where the run has any. */

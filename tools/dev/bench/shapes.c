@@ -13,6 +13,7 @@
 
 #define DEVICE_BYTES (UINT64_C(1) << 39)
 #define CHANGING_BLOCKS 3000
+#define SIZE_STRIDE 10368889 /* odd, so it comes to every size once */
 #define BLOCKS_PER_FAILURE 20
 #define STACK_FAN_OUT 10
 
@@ -70,13 +71,6 @@ static void give_back(struct job *job, uint32_t id)
     allocator_give_back(&job->allocator, id);
 }
 
-/* Spread evenly over the powers of two from 1 KiB to 32 MiB. */
-static uint64_t any_size(struct job *job)
-{
-    uint64_t least = UINT64_C(1024) << draw(job, 15);
-    return least + draw(job, least);
-}
-
 static void changing(struct job *job, uint64_t events)
 {
     uint32_t live[CHANGING_BLOCKS] = {0};
@@ -84,7 +78,7 @@ static void changing(struct job *job, uint64_t events)
         uint32_t *block = &live[draw(job, CHANGING_BLOCKS)];
         if (*block)
             give_back(job, *block);
-        *block = take(job, any_size(job));
+        *block = take(job, 1 + job->events * SIZE_STRIDE % (16 * MIB));
     }
 }
 

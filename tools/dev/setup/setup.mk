@@ -38,5 +38,6 @@ $(FOUND): tools/dev/setup/packages.txt
 		echo "CUDA_INCLUDE ?= $$found" > $@
 
 .PHONY: pin
-pin:
+pin: setup setup-slow
+	@tools/dev/setup/venv.sh $(VENV) wheel
 	tools/dev/setup/pin.sh $(VENV)

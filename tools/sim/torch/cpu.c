@@ -94,12 +94,16 @@ struct delivery {
     bool is_whole;
 };
 
-static bool deliver(const struct value *gpu_result, const struct value *cpu_result)
+static bool deliver(const struct value *gpu_result, const struct value *cpu_result, int result)
 {
     struct tensor to, from;
     if (!tensor_read(gpu_result, &to) || !to.on_device)
         return true;
-    if (!tensor_read(cpu_result, &from) || from.rank != to.rank ||
+    bool has_result = tensor_read(cpu_result, &from);
+    /* The CPU leaves empty what was not asked for. */
+    if (has_result && from.rank == 1 && !from.element_count && result > 0)
+        return true;
+    if (!has_result || from.rank != to.rank ||
         (to.rank && memcmp(from.sizes, to.sizes, (size_t)to.rank * sizeof(*to.sizes)) != 0))
         return false;
     if (from.data == to.data)
@@ -115,7 +119,7 @@ static void deliver_all(void *argument)
     struct delivery *delivery = argument;
     for (int i = 0; i < delivery->results->count; i++)
         delivery->is_whole &=
-            deliver(&call_results(delivery->call)[i], &delivery->results->items[i]);
+            deliver(&call_results(delivery->call)[i], &delivery->results->items[i], i);
 }
 
 bool cpu_deliver(const struct call *call, const struct cpu_results *results)

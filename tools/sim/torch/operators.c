@@ -158,6 +158,10 @@ static void run_selection(struct call *call)
     if (is_full)
         count = is_flat ? input->element_count : input->sizes[dimension];
     int32_t answer = count < INT32_MAX ? (int32_t)count : INT32_MAX;
+    /* For Booleans, unique() asks how many are true: any but none or all gives two. */
+    if (input->scalar_type == SCALAR_TYPE_BOOL && is_flat &&
+        schema_find(call->schema, "sorted") >= 0)
+        answer = count > 1;
     vramtrace_sim_hints()->count = &answer;
     vramtrace_sim_sized_by(is_full ? CONTENTS_FULL : contents);
     dispatch_onward(call->dispatch);

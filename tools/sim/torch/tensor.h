@@ -10,6 +10,7 @@
 #define MOST_FLOATS ((int64_t)1 << 16)
 
 #define SCALAR_TYPE_DOUBLE 7
+#define SCALAR_TYPE_BOOL 11
 
 struct tensor {
     char *data;

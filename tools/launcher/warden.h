@@ -5,19 +5,19 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-struct keeper {
+struct warden {
     pid_t pid; /* 0 where there is none */
     int socket;
 };
 
 /* `become` runs in a new process with a session of its own, and does not return. False, with errno
  * set, on failure. */
-bool keeper_start(struct keeper *keeper, const char *folder,
+bool warden_start(struct warden *warden, const char *folder,
                   void (*become)(const char *folder, char *const *command), char *const *command);
 /* Waits for the command and all that it started to be gone, and gives its status as a shell would,
  * once. Gives -1 after `milliseconds`, or at a signal. */
-int keeper_wait(const struct keeper *keeper, int milliseconds);
-/* Has them killed. keeper_wait() tells when that is done. */
-void keeper_stop(const struct keeper *keeper);
+int warden_wait(const struct warden *warden, int milliseconds);
+/* Has them killed. warden_wait() tells when that is done. */
+void warden_stop(const struct warden *warden);
 /* Returns when the processes and the folder are gone. */
-void keeper_dismiss(struct keeper *keeper);
+void warden_dismiss(struct warden *warden);

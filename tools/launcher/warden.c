@@ -1,4 +1,4 @@
-#include "tools/launcher/keeper.h"
+#include "tools/launcher/warden.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -82,7 +82,7 @@ __attribute__((noreturn)) static void keep(int socket, const char *folder,
 {
     /* Out of reach of a kill that goes by our parent's group or name. */
     setsid();
-    prctl(PR_SET_NAME, "trial-keeper");
+    prctl(PR_SET_NAME, "trial-warden");
     /* Launchers put their workers in sessions of their own. As orphans they now come to us. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t pid = fork();
@@ -103,7 +103,7 @@ __attribute__((noreturn)) static void keep(int socket, const char *folder,
     _exit(0);
 }
 
-bool keeper_start(struct keeper *keeper, const char *folder,
+bool warden_start(struct warden *warden, const char *folder,
                   void (*become)(const char *folder, char *const *command), char *const *command)
 {
     int ends[2];
@@ -120,30 +120,30 @@ bool keeper_start(struct keeper *keeper, const char *folder,
     if (pid < 0)
         close(ends[0]);
     else
-        *keeper = (struct keeper){pid, ends[0]};
+        *warden = (struct warden){pid, ends[0]};
     return pid > 0;
 }
 
-int keeper_wait(const struct keeper *keeper, int milliseconds)
+int warden_wait(const struct warden *warden, int milliseconds)
 {
     uint8_t status;
-    if (!is_readable(keeper->socket, milliseconds))
+    if (!is_readable(warden->socket, milliseconds))
         return -1;
-    return read(keeper->socket, &status, 1) == 1 ? status : STATUS_KILLED;
+    return read(warden->socket, &status, 1) == 1 ? status : STATUS_KILLED;
 }
 
-void keeper_stop(const struct keeper *keeper)
+void warden_stop(const struct warden *warden)
 {
-    send(keeper->socket, "", 1, MSG_NOSIGNAL);
+    send(warden->socket, "", 1, MSG_NOSIGNAL);
 }
 
-void keeper_dismiss(struct keeper *keeper)
+void warden_dismiss(struct warden *warden)
 {
-    if (!keeper->pid)
+    if (!warden->pid)
         return;
-    /* Closing is not enough: later keepers have inherited this end. */
-    shutdown(keeper->socket, SHUT_WR);
-    waitpid(keeper->pid, NULL, 0);
-    close(keeper->socket);
-    keeper->pid = 0;
+    /* Closing is not enough: later wardens have inherited this end. */
+    shutdown(warden->socket, SHUT_WR);
+    waitpid(warden->pid, NULL, 0);
+    close(warden->socket);
+    warden->pid = 0;
 }
