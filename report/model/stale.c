@@ -19,6 +19,7 @@ struct instance {
     bool was_trained;
     /* Its modules were not found though its weights live, so their numbers may be others' now. */
     bool is_dismantled;
+    bool is_orphaned; /* it was so while it had weights */
     const struct instance *successor;
     uint32_t number; /* among the stale ones, plus one */
 };
@@ -125,8 +126,10 @@ static void see_inventory(struct stale_walk *walk, const struct inventory *inven
                       intern(&addresses.table, &block->address, sizeof block->address).id) = block;
     ARRAY_FOREACH (model, &inventory->models)
         see_model(walk, &addresses, inventory, model);
-    ARRAY_FOREACH (instance, &walk->instances)
+    ARRAY_FOREACH (instance, &walk->instances) {
         instance->is_dismantled |= instance->inventory != inventory;
+        instance->is_orphaned |= instance->is_dismantled && instance->live_weights;
+    }
     ARRAY_FOREACH (tensor, &inventory->tensors) {
         if (tensor->role != TENSOR_STATE || tensor->weight == NOT_LISTED)
             continue;
@@ -207,24 +210,33 @@ static bool succeeds(const struct stale_walk *walk, const struct instance *later
                      const struct instance *earlier)
 {
     bool is_cut_short = walk->ends_in_failure && !later->last_run;
+    bool is_like = !strcmp(earlier->listed->class_name, later->listed->class_name);
     return earlier->last_run && later->born > earlier->last_run &&
            (later->last_run || is_cut_short) &&
-           ((earlier->was_trained && (later->was_trained || is_cut_short)) ||
-            (!strcmp(earlier->listed->class_name, later->listed->class_name) &&
+           ((earlier->was_trained && later->was_trained) ||
+            (is_like &&
              (earlier->listed->parameters == later->listed->parameters || is_cut_short)));
+}
+
+static bool is_being_made(const struct stale_walk *walk, const struct instance *like)
+{
+    const struct catalog *catalog = &walk->source->catalog;
+    for (uint32_t stack = walk->failed_stack; stack; stack = stack_caller(catalog, stack))
+        if (!strcmp(stack_frame(catalog, stack)->self_class, like->listed->class_name))
+            return true;
+    return false;
 }
 
 /* The failure came while a model was being made, which need not have got into an inventory. */
 static bool died_making_its_like(const struct stale_walk *walk, const struct instance *earlier)
 {
-    const struct catalog *catalog = &walk->source->catalog;
     if (!walk->ends_in_failure || !earlier->last_run || walk->making_since <= earlier->last_run ||
         !(origin_of(walk->origins, walk->failed_stack)->evidence & SEEN_MODEL_MAKING))
         return false;
-    for (uint32_t stack = walk->failed_stack; stack; stack = stack_caller(catalog, stack))
-        if (!strcmp(stack_frame(catalog, stack)->self_class, earlier->listed->class_name))
-            return true;
-    return earlier->was_trained;
+    bool is_class_known = false;
+    ARRAY_FOREACH (instance, &walk->instances)
+        is_class_known |= is_being_made(walk, instance);
+    return is_class_known ? is_being_made(walk, earlier) : earlier->was_trained;
 }
 
 /* No inventory lists a gradient, or the state of an optimizer whose model is gone. Such a block is
@@ -270,9 +282,13 @@ static void judge(struct stale_walk *walk, struct stale_models *stale, uint64_t 
             block->died == NO_EVENT || (walk->ends_in_failure && block->died > last_failure);
         if (!saw_the_end && block->death_step < successor->birth_step + STEPS_OF_GRACE)
             continue;
+        /* Weights that outlive their modules, and go while the run goes on, were results. */
+        if (!saw_the_end && block->death_step < walk->step && block->is_weight &&
+            owner->is_orphaned)
+            continue;
         if (!owner->number) {
-            *ARRAY_PUSH(&stale->models) =
-                (struct stale_model){owner->listed->class_name, owner->listed->parameters};
+            *ARRAY_PUSH(&stale->models) = (struct stale_model){
+                owner->listed->class_name, owner->listed->parameters, !successor->last_run};
             owner->number = (uint32_t)stale->models.count;
         }
         *ARRAY_PUSH(&stale->blocks) = (struct stale_block){

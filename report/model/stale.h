@@ -18,6 +18,7 @@ struct stale_block {
 struct stale_model {
     const char *class_name;
     uint64_t parameters;
+    bool may_be_needed; /* the run died before its successor ran */
 };
 
 /* All zeros is none. */

@@ -38,4 +38,5 @@ def test_failure_gets_its_true_cause(gpu, program, name, right):
 @pytest.mark.parametrize(("program", "name", "right"), REPORTS)
 def test_cured_twin_fits_and_is_clear_of_it(gpu, program, name, right):
     findings = gpu.run(program, name, "--fixed", memory=right["memory"]).report()["findings"]
-    assert not {finding["kind"] for finding in findings} & {right["cause"], "leak", "oom"}
+    cured = set() if right.get("is_only_eased") else {right["cause"]}
+    assert not {finding["kind"] for finding in findings} & {*cured, "leak", "oom"}

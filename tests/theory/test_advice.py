@@ -279,3 +279,35 @@ def test_scores_of_all_pairs_shrink_with_the_square_of_the_batch(gpu):
     advice = {each["kind"]: each for each in advice_of(gpu.run(CONTRASTIVE, 8000))}
     halved = gpu.run(CONTRASTIVE, 4000, trace=False).json
     assert advice["accumulation"]["peak_allocated"] == pytest.approx(halved, rel=0.1)
+
+
+STEPS_IN_BACKWARD = """
+    import torch
+    model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024) for _ in range(4)]).cuda()
+    optimizers = {weight: torch.optim.Adam([weight]) for weight in model.parameters()}
+    def update(weight):
+        optimizers[weight].step()
+        optimizers[weight].zero_grad()
+    for weight in model.parameters():
+        weight.register_post_accumulate_grad_hook(update)
+    for _ in range(4):
+        model(torch.randn(512, 1024, device="cuda")).sum().backward()
+"""
+FOLDS = """
+    import torch
+    models = []
+    for _ in range(3):
+        models.append(torch.nn.Linear(2048, 2048).cuda())
+        optimizer = torch.optim.Adam(models[-1].parameters())
+        for _ in range(4):
+            models[-1](torch.randn(512, 2048, device="cuda")).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+"""
+
+
+@pytest.mark.parametrize("script", [STEPS_IN_BACKWARD, FOLDS], ids=["hooks", "folds"])
+def test_weights_without_gradients_need_not_be_frozen(gpu, script):
+    kinds = {each["kind"] for each in advice_of(gpu.run(script))}
+    assert "mixed_precision" in kinds
+    assert not kinds & {"frozen_16bit", "frozen_4bit"}

@@ -207,3 +207,23 @@ def test_the_usual_buffers_of_nccl_are_not_blamed(gpu):
     failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]
     assert failure["room"] < failure["need"] < 8192 * MIB - CONTEXT
     assert failure["cause"] == "tensors_do_not_fit"
+
+
+WIDENING = """
+    import torch
+    from torch import nn
+    widths = [3, 64, 16, 96, 128]
+    layers = [nn.Conv2d(a, b, 1) for a, b in zip(widths, widths[1:])]
+    model = nn.Sequential(*layers).cuda().requires_grad_(False)
+    with torch.no_grad():
+        model(torch.empty(64, 3, 256, 256, device="cuda"))
+    print(torch.cuda.max_memory_allocated())
+"""
+
+
+def test_no_setting_is_offered_before_a_pass_has_been_through_the_model(gpu):
+    run = gpu.run(WIDENING, memory="2700MiB", check=False)
+    failure = run.report()["devices"][0]["out_of_memory"]["failures"][-1]
+    assert failure["cause"] == "tensors_do_not_fit"
+    assert failure["need"] == pytest.approx(gpu.run(WIDENING).json, rel=0.1)
+    assert "FIX  export" not in run.text()

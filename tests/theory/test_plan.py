@@ -219,3 +219,17 @@ def test_the_plan_is_for_the_batch_that_failed(gpu):
     assert change["change"].startswith(f"batches of {100 // change['parts']},")
     peak = gpu.run(LATE_AND_LONG, 100, 400, change["parts"], memory="1500MiB").json
     assert change["peak_allocated"] == pytest.approx(peak, rel=0.05)
+
+
+def test_a_waste_comes_before_a_plan(gpu):
+    script = """
+        import torch
+        table = torch.nn.Embedding(1 << 22, 128, device="cuda")
+        optimizer = torch.optim.SGD(table.parameters())
+        for _ in range(3):
+            table(torch.randint(1 << 22, (64,), device="cuda")).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    """
+    plan = plan_of(gpu.run(script), "--target", "3GiB", "--gpus", 1)
+    assert "cure `dense_embedding` first" in plan["unavailable"]

@@ -6,6 +6,7 @@
 #include "report/analysis/advice/xla.h"
 #include "report/analysis/cache/cache.h"
 #include "report/analysis/serving/serving.h"
+#include "report/base/size.h"
 
 #define TOO_LITTLE_SEEN "too little of a step was seen to tell what a whole one needs"
 
@@ -130,6 +131,38 @@ static bool leaks(const struct device_report *device)
     return false;
 }
 
+/* The largest finding whose cure is none of a plan's changes, and is worth more than they are. */
+static const struct finding *uncured_waste(const struct device_report *device)
+{
+    ARRAY_FOREACH (finding, &device->findings)
+        if (has_word(" failed_attempt stale_model no_backward gc_delay math_attention second_order "
+                     "dense_embedding graph_pools giant_tensor outlier_batch upcast ",
+                     finding->kind))
+            return finding;
+    return NULL;
+}
+
+static void defer_to_waste(struct plan *plan, struct device_report *device)
+{
+    const struct finding *waste = uncured_waste(device);
+    if (!waste || plan->why_not || (plan->fits && !plan->remedies.count))
+        return;
+    uint64_t lacking = less_or_zero(plan->smallest_memory, plan->target.bytes);
+    bool is_moot = waste == device->culprit && device->need_once_cured;
+    if (is_moot || (!plan->fits && waste->bytes >= lacking)) {
+        struct target target = plan->target;
+        plan_deinit(plan);
+        char *words = xasprintf("cure `%s` first, which saves %s, and trace it again", waste->kind,
+                                SIZE(waste->bytes));
+        *plan = (struct plan){target, .why_not = own(device, words)};
+    } else {
+        char *words =
+            xasprintf("Curing `%s` saves %s, and may spare these changes.%s%s", waste->kind,
+                      SIZE(waste->bytes), plan->caveat ? " " : "", plan->caveat ?: "");
+        plan->caveat = own(device, words);
+    }
+}
+
 static bool runs_a_model(const struct sample *sample)
 {
     ARRAY_FOREACH (block, &sample->blocks)
@@ -208,8 +241,10 @@ static void finish(void *state, struct device_report *device)
     traced_job_init(&job, device);
     if (can_advise(device))
         advise(device->advice = &adviser->report, &job);
-    if (plans)
+    if (plans) {
         make_plan(adviser, &job, target);
+        defer_to_waste(&adviser->plan, device);
+    }
     traced_job_deinit(&job);
 }
 

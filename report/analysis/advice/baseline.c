@@ -136,8 +136,8 @@ static void mark_frozen(struct baseline *baseline)
     for (size_t i = 0; i < sample->blocks.count; i++) {
         const struct sample_block *block = &sample->blocks.items[i];
         const struct shape *shape = block_shape(sample, block), *logits = baseline->logits;
-        if (block->bucket != BUCKET_PARAMETER || !block_is_live(block, time) || shape->rank < 2 ||
-            !dtype_is_floating(shape->dtype))
+        if (block->bucket != BUCKET_PARAMETER || block->is_stale || !block_is_live(block, time) ||
+            shape->rank < 2 || !dtype_is_floating(shape->dtype))
             continue;
         size_t group = 0;
         while (group < trained->count && (matched[group] == trained->items[group].count ||

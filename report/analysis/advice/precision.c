@@ -71,14 +71,17 @@ static enum policy policy_of(struct caster *caster, uint32_t stack)
     return caster->policies[stack] - 1;
 }
 
-static bool *latest_is_half(struct caster *caster, uint64_t bytes)
+static bool *latest_is_half(struct caster *caster, const struct sample_block *block)
 {
+    uint64_t bytes = block_request(caster->sample, block);
     for (size_t i = 0; i < RECENT_SIZES; i++)
         if (caster->recent[i].bytes == bytes)
             return &caster->recent[i].half;
     size_t slot = caster->sizes_seen++ % RECENT_SIZES;
     caster->recent[slot].bytes = bytes;
-    caster->recent[slot].half = true; /* a new size mostly comes from pooling or joining products */
+    /* In a model a new size mostly comes from pooling or joining products. Outside, from data. */
+    caster->recent[slot].half = block->phase != PHASE_FORWARD ||
+                                block_origin(caster->sample, block)->evidence & SEEN_MODULE_CALL;
     return &caster->recent[slot].half;
 }
 
@@ -136,7 +139,7 @@ static void cast_block(struct caster *caster, const struct sample_block *block)
     bool in_forward =
         block->phase == PHASE_FORWARD || block_origin(sample, block)->evidence & SEEN_RECOMPUTE;
     enum policy saver = in_forward ? saver_of(caster, block) : POLICY_FOLLOWS;
-    bool *half = latest_is_half(caster, block_request(sample, block));
+    bool *half = latest_is_half(caster, block);
     if (is_fp32_policy(maker) || is_fp32_policy(saver))
         *half = false;
     else if (maker >= POLICY_LINEAR)

@@ -180,11 +180,13 @@ static void weigh_setting(struct cache_report *report)
 {
     struct what_if *what_if = &report->what_if;
     const struct failure *failure = report->fatal;
-    if (!failure || !what_if->best ||
-        (!failure->lacking && failure->rest_of_step <= what_if->best->outcome.room_after))
+    if (!failure || !what_if->best)
+        return;
+    what_if->none_helps =
+        failure->lacking || failure->rest_of_step > what_if->best->outcome.room_after;
+    if (!what_if->none_helps && !failure_lacks_layers(failure))
         return;
     what_if->best = NULL;
-    what_if->none_helps = true;
     free(what_if->paste);
     what_if->warning = what_if->paste = NULL;
 }

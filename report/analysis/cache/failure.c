@@ -49,6 +49,11 @@ const char *cause_phrase(enum cause cause)
     return causes[cause].phrase;
 }
 
+bool failure_lacks_layers(const struct failure *failure)
+{
+    return failure->need && failure->need->lacks_layers;
+}
+
 struct failure failure_of(const struct event *event, const struct transcriber *now)
 {
     struct failure failure = {.in_library = event->kind == EVENT_CUDA_REFUSED,
@@ -129,8 +134,10 @@ static enum cause find_cause(struct failure *failure, const struct device_report
         return CAUSE_UNKNOWN;
     if (failure->in_library && failure->free + failure->account.parts[PART_EMPTY] >= failure->bytes)
         return CAUSE_CACHE;
-    return needed > failure->room - failure->room / TIGHT_SHARE ? CAUSE_FULL
-                                                                : largest_part_of_cache(failure);
+    if (needed > failure->room - failure->room / TIGHT_SHARE)
+        return CAUSE_FULL;
+    enum cause cause = largest_part_of_cache(failure);
+    return cause == CAUSE_FRAGMENTATION && failure_lacks_layers(failure) ? CAUSE_UNKNOWN : cause;
 }
 
 void failure_judge(struct failure *failure, const struct device_report *device)
@@ -205,7 +212,8 @@ char *failure_advice(const struct failure *failure, const struct device_report *
                              "torch.cuda.empty_cache() before it wakes.");
     enum cure cure = CURE_SMALLER_BATCH;
     uint64_t evidence = device->model.evidence;
-    const char *advice =
-        causes[failure->cause].advice ?: how_to_need_less(failure, evidence, &cure);
+    bool may_be_too_large = failure->cause == CAUSE_UNKNOWN && failure_lacks_layers(failure);
+    const char *advice = may_be_too_large ? NULL : causes[failure->cause].advice;
+    advice = advice ?: how_to_need_less(failure, evidence, &cure);
     return advice ? xstrdup(advice) : cure_words(cure, evidence, NULL);
 }

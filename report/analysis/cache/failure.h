@@ -52,6 +52,8 @@ struct failure {
     uint64_t lacking; /* of that room, for the whole step; 0 where its tensors fit */
 };
 
+/* The rest of the model never ran, so nothing shows that the tensors would have fitted. */
+bool failure_lacks_layers(const struct failure *failure);
 /* What the event and the ledger tell. The account comes later. */
 struct failure failure_of(const struct event *event, const struct transcriber *now);
 /* Sets the location, the cause and what is short, once the account and the need are there. */

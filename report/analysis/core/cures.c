@@ -78,7 +78,8 @@ static const struct {
     {CURE_LOAD_ON_CPU, SEEN_LIGHTNING, "Pass `map_location=\"cpu\"` to `load_from_checkpoint`, "
         "and move the model afterwards."},
     {CURE_LOAD_ON_CPU, PLAIN, "Pass `map_location=\"cpu\"` to `torch.load`: `load_state_dict` "
-        "copies each tensor to where it belongs. Then `del` the checkpoint."},
+        "copies each tensor to where it belongs. Then `del` the checkpoint. If the file holds "
+        "a whole model, `del` the old one before loading it."},
     {CURE_KEEP_16_BITS, SEEN_PEFT, "`prepare_model_for_kbit_training` casts every weight that is "
         "not quantized. Leave it out and call `model.gradient_checkpointing_enable()` yourself, "
         "or cast the frozen weights back afterwards."},

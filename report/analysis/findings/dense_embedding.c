@@ -148,7 +148,7 @@ static void report(const struct context *context, struct tables *tables)
         return;
     struct finding *finding = finding_add(context, saving, tables->stack);
     finding->estimated = true;
-    AUTO_FREE char *used = largest->lookups ? xasprintf("%" PRIu64, largest->lookups) : NULL;
+    AUTO_FREE char *used = largest->lookups ? xasprintf("about %" PRIu64, largest->lookups) : NULL;
     finding->summary =
         xasprintf("%" PRIu64
                   " embedding table%s (%s) get%s a gradient for every row, though a batch looks up "

@@ -65,10 +65,11 @@ char *word_release(const struct holder *holder)
                        "traceback.clear_frames(sys.last_traceback); gc.collect()` before you try "
                        "again.");
     if (listed->traits & HOLDER_IS_CACHE)
-        return xasprintf("The cache of `%s` keeps every call's arguments, `self` among them, and "
-                         "its result. Remove `lru_cache` or `cache` from it, or call its "
-                         "`cache_clear()`.",
-                         holder->path);
+        return xasprintf(
+            "The cache of `%s` keeps every call's arguments, a method's `self` too, and "
+            "its result. Remove `lru_cache` or `cache` from it, or call its "
+            "`cache_clear()`.",
+            holder->path);
     if (listed->traits & HOLDER_IS_HOOKS)
         return xasprintf("Hooks are registered again and again, and never removed: `%s` has "
                          "%" PRIu64 ", each with what it refers to. Register once, or keep the "

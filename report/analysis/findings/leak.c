@@ -11,7 +11,8 @@
 #define FEWEST_RISES_IF_CLEARED 8
 /* A pile that ends with its loop matters by its size: as a part of the peak, this one or more. */
 #define PARTS_IF_BOUNDED 8
-/* One that never ends matters by its pace. Traces are often of a short trial of a long job. */
+/* One that never ends matters by its pace. Traces are often of a short trial of a long job.
+ * An evaluation is none: it ends with its data. */
 #define STEPS_TO_DOUBLE 1000
 #define STEPS_OF_A_LONG_JOB 100000
 /* Beside a leak this many times its size, one is a detail: the labels beside the logits. */
@@ -103,11 +104,12 @@ static bool is_meant(const struct leak *leak, const struct context *context)
     return is_kv_cache || is_rollout || is_training_set;
 }
 
-static bool has_enough_rises(const struct growth *growth)
+static bool has_enough_rises(const struct growth *growth, const struct leak_signs *signs)
 {
     if (growth->at_failure)
         return growth->rises >= FEWEST_RISES - 1;
-    if (growth->endless || growth->inferring)
+    bool is_chained = growth->grad_on && growth->per_step > 0 && signs->retaining.first_event;
+    if (growth->endless || growth->inferring || is_chained)
         return growth->rises >= FEWEST_RISES;
     return growth->per_step > 0 && growth->rises >= FEWEST_RISES_IF_CLEARED;
 }
@@ -142,13 +144,14 @@ COMPARATOR(by_bytes, struct growth, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->st
 
 COMPARATOR(by_total, struct leak, by_bytes(&a->sum, &b->sum))
 
-static leak_list join_by_source(growth_list *growths, const struct context *context)
+static leak_list join_by_source(growth_list *growths, const struct leak_signs *signs,
+                                const struct context *context)
 {
     leak_list leaks = {0};
     struct intern_table sources = {0};
     ARRAY_SORT(growths, by_bytes);
     ARRAY_FOREACH (growth, growths) {
-        if (!has_enough_rises(growth))
+        if (!has_enough_rises(growth, signs))
             continue;
         uint32_t key[] = {source_of(growth, context), growth->endless};
         struct interned source = intern(&sources, key, sizeof key);
@@ -190,7 +193,7 @@ bool leak_is_fast(const struct leak *leak, const struct context *context)
     uint64_t steps_left = leak_steps_left(leak, context);
     return is_worth_a_change(context, leak->sum.bytes) ||
            leak->sum.per_step * STEPS_TO_DOUBLE >= (double)context_peak(context) ||
-           (steps_left && steps_left <= STEPS_OF_A_LONG_JOB);
+           (steps_left && steps_left <= STEPS_OF_A_LONG_JOB && !leak->sum.inferring);
 }
 
 static bool matters(const struct leak *leak, const struct context *context)
@@ -230,8 +233,7 @@ static bool have_one_holder(const struct leak *one, const struct leak *other)
         return true;
     const struct listed_holder *a = one->found.holder, *b = other->found.holder;
     return a && b && a->path == b->path && a->function == b->function && a->root == b->root &&
-           one->sum.endless == other->sum.endless && !one->sum.concatenated &&
-           !other->sum.concatenated;
+           !one->sum.concatenated && !other->sum.concatenated;
 }
 
 /* One list may keep what several lines make. */
@@ -264,8 +266,9 @@ static void finish(void *state, const struct context *context)
     if (walk->concatenations)
         concatenations_finish(walk->concatenations, context, &growths);
     ARRAY_FOREACH (growth, &growths)
-        walk->signs.casts_pile_up |= walk->makes_casts[growth->stack] && has_enough_rises(growth);
-    leak_list leaks = join_by_source(&growths, context);
+        walk->signs.casts_pile_up |=
+            walk->makes_casts[growth->stack] && has_enough_rises(growth, &walk->signs);
+    leak_list leaks = join_by_source(&growths, &walk->signs, context);
     join_graphs(&leaks, context, backward_frees);
     AUTO_FREE bool *has_stack = xcalloc(context->device->catalog->stacks.count, sizeof *has_stack);
     ARRAY_FOREACH (leak, &leaks) {

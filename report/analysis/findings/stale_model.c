@@ -88,11 +88,18 @@ DETECTOR(stale_model)
     AUTO_FREE char *rest = bytes > weights ? xasprintf(" and %s of optimizer state and gradients",
                                                        SIZE(bytes - weights))
                                            : NULL;
-    finding->summary = xasprintf(
-        "%" PRIu64 " earlier model%s (%s) never ran again once the next was built, yet %s of "
-        "weights%s stay on the GPU.%s%s%s",
-        models, models == 1 ? "" : "s", stale->models.items[largest->model].class_name,
-        SIZE(weights), rest ?: "", holding ? " " : "", holding ?: "", holding ? "." : "");
-    finding->advice = word_advice(finding, context);
+    const struct stale_model *model = &stale->models.items[largest->model];
+    bool is_open = models == 1 && model->may_be_needed;
+    finding->summary =
+        xasprintf("%" PRIu64 " earlier model%s (%s) %s %s of "
+                  "weights%s stay on the GPU.%s%s%s",
+                  models, models == 1 ? "" : "s", model->class_name,
+                  is_open ? "was still there when another was built: its"
+                          : "never ran again once the next was built, yet",
+                  SIZE(weights), rest ?: "", holding ? " " : "", holding ?: "", holding ? "." : "");
+    AUTO_FREE char *advice = word_advice(finding, context);
+    finding->advice = xasprintf(
+        "%s%s", is_open ? "If the new one is a copy, use the first in its place. Otherwise: " : "",
+        advice);
     finding_set(finding, "models", models);
 }

@@ -188,6 +188,21 @@ static void from_first_backward(struct sample *draft, struct need *need,
     conclude_first_step(need, knows_state, "the step so far");
 }
 
+static void from_first_inference(struct sample *draft, struct need *need,
+                                 const struct failed_step *step)
+{
+    const struct inventory *inventory = step->device->model.inventory;
+    uint64_t live[BUCKET_COUNT];
+    projection_live(draft, draft->end, live);
+    uint64_t widest = forward_widest_layer(draft, start_of_pass(draft),
+                                           block_module_index(inventory, request_of(step)),
+                                           inventory, step->traits);
+    if (widest > live[BUCKET_ACTIVATION])
+        projection_add_bytes(draft, widest - live[BUCKET_ACTIVATION], 0, VERDICT_INFERENCE,
+                             PHASE_INFERENCE);
+    conclude(need, true, xstrdup("The layers that never ran may need more."));
+}
+
 static char *word_loading(uint64_t weights, enum dtype dtype)
 {
     AUTO_FREE char *halved = dtype == DTYPE_FP32
@@ -227,6 +242,8 @@ static void project(struct sample *draft, struct need *need, const struct failed
     *draft = copy_of(step->failed);
     if (phase == PHASE_FORWARD && listed)
         from_first_forward(draft, need, step);
+    else if (phase == PHASE_INFERENCE && listed && request_of(step)->module)
+        from_first_inference(draft, need, step);
     else if ((phase == PHASE_BACKWARD && listed) || (phase == PHASE_OPTIMIZER && !step->before))
         from_first_backward(draft, need, step);
     else if (phase != PHASE_LOAD || !from_loading(draft, need, step))
@@ -239,6 +256,8 @@ struct sample need_project(struct need *need, const struct failed_step *step)
     project(&draft, need, step);
     projection_settle(&draft);
     draft.whole = !need->is_lower_bound;
+    need->lacks_layers = need->is_lower_bound && request_of(step)->module &&
+                         request_of(step)->phase != PHASE_LOAD && step->failed->step <= 1;
     need->bytes = projection_live(&draft, projection_peak(&draft), need->buckets);
     uint64_t reached[BUCKET_COUNT];
     if (projection_live(step->failed, step->failed->end, reached) > need->bytes)

@@ -7,6 +7,7 @@
 struct need {
     uint64_t bytes;                 /* the peak allocated */
     uint64_t buckets[BUCKET_COUNT]; /* at that peak */
+    bool lacks_layers; /* it is a lower bound, as no pass has yet been through the model */
     bool is_lower_bound;
     char *basis; /* a sentence on what it rests on */
 };

@@ -81,10 +81,20 @@ static uint32_t stock_time(const struct device_report *device, uint32_t usual)
 }
 
 /* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
+/* An optimizer that runs in backward's hooks leaves none. */
+static bool keeps_gradients(const struct sample *sample)
+{
+    ARRAY_FOREACH (block, &sample->blocks)
+        if (block->bucket == BUCKET_GRADIENT)
+            return true;
+    return false;
+}
+
 static void count_weights(struct traits *traits, const struct device_report *device,
                           const struct sample *sample)
 {
-    bool shows_gradients = sample->whole && !device->info->framework->names_work;
+    bool shows_gradients = sample->whole && !device->info->framework->names_work &&
+                           (keeps_gradients(sample) || !device->model.inventory);
     bool listed = traits->trains && !shows_gradients && device->model.inventory;
     if (listed)
         list_trained(traits, device);
@@ -240,8 +250,10 @@ static uint64_t batch_of(const struct sample *sample, const struct shape *usual)
     ARRAY_FOREACH (block, &sample->blocks) {
         const struct shape *shape = block_shape(sample, block);
         is_compiled |= block->phase == PHASE_COMPILED;
-        if (block->verdict == VERDICT_BATCH && shape->rank >= 2 && shape->elements &&
-            (!input || shape->requested > input->requested))
+        /* The copy that a reshape makes still has the dimensions that it is to fold. */
+        if (block->verdict == VERDICT_BATCH &&
+            !stack_passes_through(sample->catalog, block->stack, "reshape") && shape->rank >= 2 &&
+            shape->elements && (!input || shape->requested > input->requested))
             input = shape;
     }
     if (!usual)

@@ -252,19 +252,21 @@ static enum coverage add_rest(struct sample *draft, const struct route *route,
     return coverage;
 }
 
-enum coverage forward_add_unlike_layers(struct sample *draft, size_t first, uint32_t reached,
-                                        const struct inventory *inventory,
-                                        const struct traits *traits)
+/* False where the tensors cannot be followed through the model. The caller frees the stops. */
+static bool find_route(struct route *route, const struct sample *draft, size_t first,
+                       uint32_t reached, const struct inventory *inventory)
 {
-    if (reached == NOT_LISTED || traits->job.checkpointing)
-        return COVERS_NONE;
+    *route = (struct route){0};
+    if (reached == NOT_LISTED)
+        return false;
     const struct listed_module *modules = inventory->modules.items;
     uint32_t root = (uint32_t)(inventory_root(inventory, reached) - modules);
     uint32_t count = modules[root].end - root;
     if (count > MOST_MODULES)
-        return COVERS_NONE;
-    AUTO_FREE struct stop *stops = xcalloc(count, sizeof *stops);
-    struct route route = {inventory, draft->catalog, stops, root, count, .reached = reached - root};
+        return false;
+    struct stop *stops = xcalloc(count, sizeof *stops);
+    *route =
+        (struct route){inventory, draft->catalog, stops, root, count, .reached = reached - root};
     uint32_t trained = modules[root].first_tensor;
     while (trained < modules[root].end_tensor && !inventory->tensors.items[trained].is_trained)
         trained++;
@@ -272,9 +274,37 @@ enum coverage forward_add_unlike_layers(struct sample *draft, size_t first, uint
         stops[at].module = &modules[root + at];
         stops[at].in_graph = trained < modules[root + at].end_tensor;
         stops[at].next = at + 1 < count ? modules[root + at + 1].class_name : NULL;
-        const struct shape *weight = is_leaf(&route, at) ? leaf_at(&route, at).weight : NULL;
-        route.last_matrix = weight && weight->rank > 1 ? at : route.last_matrix;
+        const struct shape *weight = is_leaf(route, at) ? leaf_at(route, at).weight : NULL;
+        route->last_matrix = weight && weight->rank > 1 ? at : route->last_matrix;
     }
-    read_pass(&route, draft, first);
-    return follow(&route) ? add_rest(draft, &route, traits) : COVERS_NONE;
+    read_pass(route, draft, first);
+    return follow(route);
+}
+
+enum coverage forward_add_unlike_layers(struct sample *draft, size_t first, uint32_t reached,
+                                        const struct inventory *inventory,
+                                        const struct traits *traits)
+{
+    if (traits->job.checkpointing)
+        return COVERS_NONE;
+    struct route route;
+    bool is_whole = find_route(&route, draft, first, reached, inventory);
+    enum coverage coverage = is_whole ? add_rest(draft, &route, traits) : COVERS_NONE;
+    free(route.stops);
+    return coverage;
+}
+
+uint64_t forward_widest_layer(const struct sample *draft, size_t first, uint32_t reached,
+                              const struct inventory *inventory, const struct traits *traits)
+{
+    struct route route;
+    double most = 0;
+    find_route(&route, draft, first, reached, inventory);
+    for (uint32_t at = route.reached + 1; at < route.count; at++) {
+        const struct stop *stop = &route.stops[at];
+        if (is_leaf(&route, at) && leaf_at(&route, at).weight && stop->output.width)
+            most = fmax(most, flow_elements(stop->input) + flow_elements(stop->output));
+    }
+    free(route.stops);
+    return estimate_bytes(most * dtype_size(traits->autocast ?: traits->dtype));
 }

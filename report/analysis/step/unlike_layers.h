@@ -17,3 +17,7 @@ enum coverage {
 enum coverage forward_add_unlike_layers(struct sample *draft, size_t first, uint32_t reached,
                                         const struct inventory *inventory,
                                         const struct traits *traits);
+/* The most that one of those layers takes for its input and its result, as far as they can be
+ * followed. */
+uint64_t forward_widest_layer(const struct sample *draft, size_t first, uint32_t reached,
+                              const struct inventory *inventory, const struct traits *traits);

@@ -203,7 +203,8 @@ static const struct sighting *most_telling(const struct holder_usage *usage,
 {
     const struct sighting *best = NULL, *at_failure = NULL;
     ARRAY_FOREACH (sighting, &usage->sightings) {
-        if (!best || sighting->kept_bytes >= best->kept_bytes)
+        /* A model that is being built has no name yet, and may not have its final size. */
+        if (!best || !best->mark.step || sighting->kept_bytes >= best->kept_bytes)
             best = sighting;
         if (!at_failure && sighting->census->is_at_failure &&
             sighting->mark.event >= totals->last_failure)

@@ -26,6 +26,7 @@ static void text_heading_lines(struct screen *screen, const struct fleet *fleet,
                     COUNT(fleet->processes), fleet->processes == 1 ? "" : "es",
                     WHO(fleet, fleet->worst));
     if (notes) {
+        text_remarks(screen, fleet, remark_on_leftovers);
         text_run(screen, fleet->worst_report);
         text_doubts(screen, &fleet->doubts);
     } else {

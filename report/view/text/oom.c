@@ -225,7 +225,8 @@ void text_verdict(struct screen *screen, const struct device_report *device, int
                    culprit->estimated ? " (estimated)" : "");
         screen_wrap(screen, STYLE_PLAIN, 2, "%s", culprit->summary ?: "");
         text_holder(screen, 2, &culprit->holder);
-        if (culprit->stack != failure->stack)
+        if (culprit->location.at.line != failure->location.at.line ||
+            culprit->location.at.file != failure->location.at.file)
             text_location(screen, 2, &culprit->location);
     }
     text_need(screen, device);

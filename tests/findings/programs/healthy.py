@@ -307,4 +307,11 @@ def weights_built_in_a_loop():
             state = (state @ weight).relu()
 
 
+def a_few_features_of_each_batch():
+    model, features = mlp(width=4096), []
+    with torch.no_grad():
+        for _ in range(12):
+            features.append(model(torch.randn(1 << 15, 4096, device="cuda"))[:, :8].clone())
+
+
 main(globals())

@@ -165,4 +165,16 @@ def batches_gathered_for_a_metric(fixed):
     return leak("predictions", ".cpu()", bytes=torch.cat(predictions).nbytes)
 
 
+def state_that_is_reset_each_epoch(fixed):
+    cell = mlp(outputs=WIDTH)
+    optimizer = adam(cell)
+    for _ in range(2):
+        state = torch.zeros(BATCH, WIDTH, device="cuda")
+        for _ in range(6):
+            state = cell(state.detach() if fixed else state)  # blamed
+            state.sum().backward(retain_graph=not fixed)
+            optimizer.zero_grad()
+    return leak("state", ".detach()")
+
+
 main(globals())

@@ -1,3 +1,4 @@
+import copy
 import functools
 import gc
 
@@ -113,6 +114,18 @@ def new_head_on_a_trained_body():
     for _ in range(3):
         model = nn.Sequential(body, nn.Linear(WIDTH, 100).cuda())
         train(model, adam(model), steps=5)
+
+
+def clients_that_are_averaged():
+    def train_client(model):
+        train(model, torch.optim.SGD(model.parameters()), steps=2)
+        return model.state_dict()
+
+    server = mlp(width=2048)
+    server[0] = nn.Linear(WIDTH, 2048).cuda()
+    for _ in range(4):
+        states = [train_client(copy.deepcopy(server)) for _ in range(3)]
+        server.load_state_dict({key: sum(each[key] for each in states) / 3 for key in states[0]})
 
 
 main(globals())

@@ -46,10 +46,12 @@ def sampling_with_autograd(fixed):
             latents = scheduler.step(plain.lerp(prompted, 7.5), time, latents).prev_sample
 
 
-@report(memory="12GiB", cause="stale_model")
+@report(memory="12GiB", cause="tensors_do_not_fit")
 def text_encoder_left_behind(fixed):
     """PixArt-alpha/PixArt-sigma 102. T5 encodes the prompts once, before training, and stays on
-    the GPU although it never runs again. Cure: drop the references to it."""
+    the GPU although it never runs again. Cure: drop the references to it.
+
+    A miss: the verdict gives the need, and HOLDERS the encoder, but no finding names it."""
     encoder = text_encoder()
     prompt = encode(encoder)
     if fixed:
@@ -59,7 +61,7 @@ def text_encoder_left_behind(fixed):
     train(unet, torch.optim.AdamW(unet.parameters()), prompt, batch=12)
 
 
-@report(memory="11GiB", cause="tensors_do_not_fit", advice="copy")
+@report(memory="11GiB", cause="stale_model", advice="use the first")
 def validation_loads_the_models_again(fixed):
     """huggingface/diffusers 11225 (also 9358). Validation builds a pipeline from scratch, so the
     frozen models that training holds are on the GPU twice. Cure: hand it those."""

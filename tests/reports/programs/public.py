@@ -7,9 +7,11 @@ docstring names the report, and `@report` says what the answer should be.
 import sys
 
 
-def report(*, memory, cause, advice=""):
+def report(*, memory, cause, advice="", is_only_eased=False):
     """The GPU's size; the kind of finding or the failure's cause that the verdict should name; and
-    words that it should hold. The test reads these from the source, without importing PyTorch."""
+    words that it should hold. A cure may only ease it, so that the twin has the finding too.
+
+    The test reads these from the source, without importing PyTorch."""
     return lambda function: function
 
 

@@ -28,7 +28,7 @@ def long_recording_in_one_piece(fixed):
             encoder(subsample(piece).mT).argmax(-1).cpu()
 
 
-@report(memory="8GiB", cause="logits")
+@report(memory="8GiB", cause="logits", is_only_eased=True)
 def transducer_joint(fixed):
     """espnet/espnet 2921, with the cure of 3081. A transducer scores 4,233 characters for every
     pair of a frame and a label in the padded batch. Cure: join one utterance at a time, without
@@ -56,7 +56,7 @@ def transducer_joint(fixed):
         update(optimizer)
 
 
-@report(memory="11GiB", cause="tensors_do_not_fit", advice="8-bit")
+@report(memory="11GiB", cause="tensors_do_not_fit", advice="Adafactor")
 def adam_state_of_whisper(fixed):
     """jumon/whisper-finetuning 5. Whisper's weights and gradients fit a small card at a batch of
     one, and AdamW's two moments do not fit beside them. Cure: 8-bit Adam."""

@@ -64,7 +64,7 @@ def all_windows_in_one_batch(fixed):
             model(some)["out"].cpu()
 
 
-@report(memory="12GiB", cause="tensors_do_not_fit", advice="tile")
+@report(memory="12GiB", cause="tensors_do_not_fit", advice="16 bits")
 def upscaling_a_whole_photo(fixed):
     """JingyunLiang/SwinIR 36. A network of windowed attention enlarges a whole photograph four
     times in one call. Cure: work on tiles of 400 pixels."""
