@@ -50,7 +50,8 @@ static struct program *read_program(const void *loaded)
     if (ask(REAL(Executable_OptimizedProgram), executable, &code) &&
         (code.code = malloc(code.code_size)) &&
         ask(REAL(Executable_OptimizedProgram), executable, &code) && tracer_enter()) {
-        program = program_create((struct bytes){code.code, code.code_size});
+        program = program_create((struct bytes){code.code, code.code_size},
+                                 (struct bytes){code.format, code.format_size});
         tracer_leave();
     }
     free(code.code);

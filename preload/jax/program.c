@@ -6,6 +6,7 @@
 
 /* Fields of xla/service/hlo.proto and xla/xla_data.proto. */
 enum {
+    CONFIGURED_MODULE = 1,
     MODULE_NAME = 1,
     MODULE_COMPUTATION = 3,
     MODULE_SIGNATURE = 4,
@@ -136,12 +137,16 @@ static void copy_text(char *text, size_t size, struct bytes from)
     snprintf(text, size, "%.*s", (int)(from.size < size ? from.size : size), from.at ?: "");
 }
 
+static bool is_text(struct bytes bytes, const char *text)
+{
+    return bytes.size == strlen(text) && !memcmp(bytes.at, text, bytes.size);
+}
+
 static void name_arguments(struct program *program, struct bytes computation)
 {
-    static const char parameter[] = "parameter";
     FOR_EACH_FIELD (instruction, computation, COMPUTATION_INSTRUCTION) {
         struct bytes opcode = protobuf_find(instruction.bytes, INSTRUCTION_OPCODE).bytes;
-        if (opcode.size != strlen(parameter) || memcmp(opcode.at, parameter, opcode.size) != 0)
+        if (!is_text(opcode, "parameter"))
             continue;
         uint64_t position = protobuf_find(instruction.bytes, INSTRUCTION_PARAMETER).value;
         struct bytes metadata = protobuf_find(instruction.bytes, INSTRUCTION_METADATA).bytes;
@@ -152,8 +157,10 @@ static void name_arguments(struct program *program, struct bytes computation)
     }
 }
 
-struct program *program_create(struct bytes module)
+struct program *program_create(struct bytes code, struct bytes format)
 {
+    struct bytes module =
+        is_text(format, "hlo_with_config") ? protobuf_find(code, CONFIGURED_MODULE).bytes : code;
     struct bytes signature = protobuf_find(module, MODULE_SIGNATURE).bytes;
     struct program *program = calloc(1, sizeof *program);
     if (!program)

@@ -33,7 +33,7 @@ struct program {
 };
 
 /* NULL for a lack of memory. Call inside the tracer, once the trace is open. */
-struct program *program_create(struct bytes module);
+struct program *program_create(struct bytes code, struct bytes format);
 void program_destroy(struct program *program);
 
 /* `type` is a PJRT_Buffer_Type. */

@@ -7,6 +7,9 @@ bool is_trained_leaf(const struct survey *survey, uint64_t allocation, uint32_t 
     uint64_t evidence = origin_of(survey->origins, stack)->evidence;
     if (!(roles & BLOCK_LEAF) || evidence & SEEN_COMMUNICATION)
         return false;
+    /* An optimizer's master weights may be leaves too, but take no part in a pass. */
+    if (evidence & SEEN_OPTIMIZER && roles & BLOCK_STATE && !(roles & (BLOCK_WEIGHT | BLOCK_SAVED)))
+        return false;
     if (roles & (BLOCK_WEIGHT | BLOCK_STATE) ||
         evidence & (SEEN_MODEL_MAKING | SEEN_DEEPCOPY | SEEN_OPTIMIZER))
         return true;

@@ -40,10 +40,10 @@ def assert_matches_tensorflow(run):
     device, said = device_of(run), run.json
     assert (device["level"], device["peak_allocated"]) == ("tensorflow", said["peak"])
     assert device["steps"] == said["steps"]
-    assert device["theory"]["parameter"] == said["parameter"]
     assert device["theory"]["gradient"] == said["gradient"]
     # TensorFlow's own sum has a few scalars, such as the count of steps.
     for bucket in ("parameter", "optimizer"):
+        assert device["theory"][bucket] == pytest.approx(said[bucket], abs=64)
         assert device["theory_at_peak"][bucket] == pytest.approx(said[bucket], abs=64)
         assert device["at_peak"][bucket] >= said[bucket]
     assert "inference" not in device["theory_note"]

@@ -28,9 +28,8 @@ def server_with_many_graphs(fixed):
     model(rows(8))
     for size in SIZES:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(
-            graph, pool=graphs[0][0].pool() if fixed and graphs else None
-        ):  # blamed
+        pool = graphs[0][0].pool() if fixed and graphs else None
+        with torch.cuda.graph(graph, pool=pool):  # blamed
             graphs.append((graph, model(inputs[:size])))
     for graph, _ in graphs:
         graph.replay()
