@@ -74,6 +74,12 @@ static uint64_t within_limit(uint64_t bytes)
     return bytes < TRACE_MAX_BLOCK ? bytes : TRACE_MAX_BLOCK;
 }
 
+static void describe_pinned(struct shape_key *shape)
+{
+    FOR_EACH_FRAMEWORK_WITH (row, describe_pinned)
+        (*row)->describe_pinned(shape);
+}
+
 /* Not inlined, because the stack starts here. */
 static __attribute__((noinline)) void record_cuda(const struct cuda_memory *memory, bool is_refused)
 {
@@ -103,9 +109,8 @@ static __attribute__((noinline)) void record_cuda(const struct cuda_memory *memo
     struct shape_key shape = {.requested = site.bytes, .rank = -1};
     if (owner && owner->describe_segment)
         owner->describe_segment(device, &moment, &site, &shape);
-    FOR_EACH_FRAMEWORK_WITH (row, describe_pinned)
-        if (is_pinned)
-            (*row)->describe_pinned(&shape);
+    if (is_pinned)
+        describe_pinned(&shape);
     write_waiting_reading(device, &moment);
     if (device->events.layers[TRACE_LAYER_ASLEEP].bytes && !is_refused)
         events_free(&device->events, &moment, SPACE_CUDA, ASLEEP_AT(memory->address), 0);

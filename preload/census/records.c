@@ -197,7 +197,7 @@ static void write_device(struct grouping *grouping, int device)
     add_up(grouping, device);
     for (uint32_t i = 0; i < grouping->count; i++)
         grouping->order[i] = &grouping->groups[i];
-    qsort((void *)grouping->order, grouping->count, sizeof *grouping->order, compare_groups);
+    qsort((void *)grouping->order, grouping->count, sizeof(void *), compare_groups);
     define_record(TRACE_CENSUS,
                   FIELDS(device, census->devices[device].microseconds, census->walk.reason,
                          census->walk.is_partial ? TRACE_SEARCH_PARTIAL : census->search,

@@ -252,7 +252,7 @@ static void *wrap_entry_point(void *found)
 {
     if (!plugin.get_table && record_is_wanted() && is_in_module(found, "xla_cuda_plugin"))
         plugin.get_table = found;
-    return found == plugin.get_table ? get_table : found;
+    return found == plugin.get_table ? (void *)get_table : found;
 }
 
 static void copy_place(const struct call *call, void *place)

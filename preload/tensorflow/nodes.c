@@ -100,7 +100,7 @@ static const struct node *latest(enum key_kind kind, const char *text, size_t le
                                  uint32_t horizon)
 {
     const struct map_entry *known = map_find(&nodes.numbers, key_of(kind, text, length));
-    uint32_t number = known ? known->value : 0;
+    uint32_t number = known && nodes.entries ? known->value : 0;
     while (number > horizon)
         number = nodes.entries[number - 1].earlier[kind];
     return number ? &nodes.entries[number - 1].node : NULL;

@@ -16,7 +16,7 @@ static void end_request(const uint64_t *outer)
 
 OBJECT_HOOK(allocate_pinned_hook, "vramtrace_allocate_pinned")
 {
-    __attribute__((cleanup(end_request))) uint64_t outer = torch_thread.pinned_request;
+    __attribute__((cleanup(end_request), unused)) uint64_t outer = torch_thread.pinned_request;
     torch_thread.pinned_request = a1;
     return CALL_OBJECT_FUNCTION(real_allocate);
 }

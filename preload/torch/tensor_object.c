@@ -129,7 +129,7 @@ bool tensor_object_read(const char *object, struct tensor_object *tensor)
     struct storage_head storage = read_storage(head.storage);
     tensor->address = storage.address;
     tensor->storage_bytes = storage.bytes;
-    tensor->device = DEVICE_INDEX(storage.device);
+    tensor->device = (int)DEVICE_INDEX(storage.device);
     if (is_tensor)
         read_shape(payload, tensor);
     if (head.autograd) {

@@ -149,8 +149,9 @@ char **command_parse(const struct command *command, int argc, char **argv, void 
     bool goes_on = true;
     optind = 0;
     for (int code; goes_on && (code = getopt_long(argc, argv, letters, rows.items, NULL)) != -1;)
-        goes_on = code == ':' || code == '?' ? refuse(command, code, argv[optind - 1], error)
-                                             : apply(command, *ARRAY_AT(&targets, code), error);
+        goes_on = code == ':' || code == '?' || (size_t)code >= targets.count
+                      ? refuse(command, code, argv[optind - 1], error)
+                      : apply(command, targets.items[code], error);
     ARRAY_FREE(&rows);
     ARRAY_FREE(&targets);
     return goes_on ? argv + optind : NULL;

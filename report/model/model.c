@@ -3,29 +3,54 @@
 #include "report/model/founders.h"
 #include "report/model/judge.h"
 #include "report/model/peak_inventory.h"
+#include "report/model/read_ahead.h"
 #include "report/model/running_weights.h"
 
-/* Small enough to stay in the first-level cache while each analysis goes over it. */
-#define BATCH_EVENTS 512
 #define BATCHES_PER_UPDATE 256
 
-typedef void batch_handler(void *context, struct event *events, size_t count, uint64_t first_index);
+/* It runs ahead of the consumer, maybe on another thread. */
+typedef void annotator(void *context, struct event *events, size_t count);
 
-static uint64_t read_events(const struct model *model, batch_handler *handle, void *context)
+struct stream {
+    const struct model *model;
+    void *reading;
+    annotator *annotate; /* may be NULL */
+    void *annotation;
+    event_consumer *consume;
+    void *context;
+    uint64_t events, batches;
+};
+
+static void make_batch(void *context, struct batch *batch)
+{
+    const struct stream *stream = context;
+    const struct source_format *format = stream->model->source->format;
+    batch->count = format->next(stream->reading, batch->events, BATCH_EVENTS);
+    batch->progress = format->progress(stream->reading);
+    if (stream->annotate)
+        stream->annotate(stream->annotation, batch->events, batch->count);
+}
+
+static void take_batch(void *context, struct batch *batch)
+{
+    struct stream *stream = context;
+    const struct progress *progress = &stream->model->progress;
+    stream->consume(stream->context, batch->events, batch->count, stream->events);
+    stream->events += batch->count;
+    if (progress->update && ++stream->batches % BATCHES_PER_UPDATE == 0)
+        progress->update(progress->context, batch->progress);
+}
+
+static uint64_t read_events(const struct model *model, annotator *annotate, void *annotation,
+                            event_consumer *consume, void *context)
 {
     const struct source_format *format = model->source->format;
-    void *reading = format->start(model->source, model->device);
-    struct event events[BATCH_EVENTS];
-    uint64_t index = 0;
-    size_t count = 0;
-    for (unsigned batch = 1; (count = format->next(reading, events, BATCH_EVENTS)); batch++) {
-        handle(context, events, count, index);
-        index += count;
-        if (model->progress.update && batch % BATCHES_PER_UPDATE == 0)
-            model->progress.update(model->progress.context, format->progress(reading));
-    }
-    format->stop(reading);
-    return index;
+    struct stream stream = {model,    format->start(model->source, model->device),
+                            annotate, annotation,
+                            consume,  .context = context};
+    read_ahead(make_batch, take_batch, &stream);
+    format->stop(stream.reading);
+    return stream.events;
 }
 
 struct first_reading {
@@ -34,7 +59,8 @@ struct first_reading {
     struct position at_peak;
 };
 
-static void survey_batch(void *context, struct event *events, size_t count, uint64_t first_index)
+static void survey_batch(void *context, const struct event *events, size_t count,
+                         uint64_t first_index)
 {
     struct first_reading *reading = context;
     totals_count(&reading->counter, reading->survey->catalog, events, count, first_index);
@@ -57,6 +83,7 @@ static void take_labels(struct model *model)
     const struct labels *labels = &model->labels;
     labels_find(&model->labels, model->source, model->device, model->origins,
                 model->survey->allocations, model->totals.allocated.event);
+    model->only_trains = false;
     model->peak_step = labels->peak_step;
     model->steps = labels->steps;
     model->backward_passes = labels->backward_passes;
@@ -72,11 +99,12 @@ void model_init(struct model *model, struct source *source, size_t device,
                             .device = device,
                             .origins = origins,
                             .progress = progress,
-                            .survey = survey};
+                            .survey = survey,
+                            .only_trains = true};
     struct first_reading reading = {.survey = survey};
     survey_init(survey, origins);
     totals_init(&reading.counter, 0, NO_EVENT);
-    model->events = read_events(model, survey_batch, &reading);
+    model->events = read_events(model, NULL, NULL, survey_batch, &reading);
     survey_finish(survey, source->run.complete);
     steps_decide(survey);
     running_weights_find(survey, source, device);
@@ -89,6 +117,8 @@ void model_init(struct model *model, struct source *source, size_t device,
     model->steps = survey->steps;
     model->backward_passes = (uint32_t)survey->rounds.count - 1;
     model->forward_passes = survey->calls.passes;
+    ARRAY_FOREACH (pass, &survey->passes)
+        model->only_trains &= (*pass & PASS_TRAINING) != 0;
     model->evidence = survey->evidence;
     model->roles = survey->roles;
     model->backward_kinds = survey->backward_kinds;
@@ -112,8 +142,6 @@ struct walk {
     struct judge judge;
     uint64_t allocations, casts, replays;
     ARRAY(uint8_t) verdicts, roles; /* by slot */
-    event_consumer *consume;
-    void *context;
 };
 
 static void enter(struct walk *walk, struct event *event, enum place place, uint8_t note)
@@ -160,7 +188,7 @@ static void annotate_allocation(struct walk *walk, struct event *event)
     *ARRAY_AT(&walk->roles, event->slot) = event->roles;
 }
 
-static void walk_batch(void *context, struct event *events, size_t count, uint64_t first_index)
+static void walk_batch(void *context, struct event *events, size_t count)
 {
     struct walk *walk = context;
     for (struct event *event = events; event < events + count; event++) {
@@ -183,35 +211,31 @@ static void walk_batch(void *context, struct event *events, size_t count, uint64
         event->step = walk->tracker.step;
         event->phase = (uint8_t)walk->tracker.phase;
     }
-    walk->consume(walk->context, events, count, first_index);
 }
 
 struct labelled_walk {
     const struct labels *labels;
     struct label_reader reader;
-    event_consumer *consume;
-    void *context;
 };
 
-static void label_batch(void *context, struct event *events, size_t count, uint64_t first_index)
+static void label_batch(void *context, struct event *events, size_t count)
 {
     struct labelled_walk *walk = context;
     for (size_t i = 0; i < count; i++)
         labels_apply(walk->labels, &walk->reader, &events[i]);
-    walk->consume(walk->context, events, count, first_index);
 }
 
 void model_walk(const struct model *model, event_consumer *consume, void *context)
 {
     if (names_work(model)) {
-        struct labelled_walk walk = {&model->labels, .consume = consume, .context = context};
-        read_events(model, label_batch, &walk);
+        struct labelled_walk walk = {.labels = &model->labels};
+        read_events(model, label_batch, &walk, consume, context);
         ARRAY_FREE(&walk.reader.verdicts);
         return;
     }
-    struct walk walk = {.survey = model->survey, .consume = consume, .context = context};
+    struct walk walk = {.survey = model->survey};
     judge_init(&walk.judge, model->survey);
-    read_events(model, walk_batch, &walk);
+    read_events(model, walk_batch, &walk, consume, context);
     judge_deinit(&walk.judge);
     ARRAY_FREE(&walk.verdicts);
     ARRAY_FREE(&walk.roles);

@@ -39,6 +39,7 @@ struct model {
     uint8_t backward_kinds;            /* every enum backward_kind */
     uint64_t graph_replays;
     struct stale_models stale;
+    bool only_trains; /* each forward pass had a backward pass */
     struct survey *survey;
     struct labels
         labels; /* in place of the survey's verdicts, for a framework that names its work */

@@ -1,6 +1,6 @@
 #include "report/model/peak_inventory.h"
 
-#define BATCH_EVENTS 512
+#include "report/model/read_ahead.h"
 
 /* The inventories on either side of the peak, and the bytes of weights that each has right. */
 struct contest {

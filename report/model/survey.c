@@ -14,8 +14,10 @@ static void assign_forms(struct survey *survey)
         for (int axis = 0; axis < shape->rank; axis++)
             key[1] = MAX(shape->dims[axis], key[1]);
         survey->shapes[i].form = intern(&forms, key, sizeof key).id;
-        key[1] = shape->rank < 0 ? 0 : shape->elements;
-        survey->shapes[i].flat_form = intern(&forms, key, sizeof key).id;
+        bool is_flat = shape->rank < 0 || key[1] == shape->elements;
+        key[1] = shape->elements;
+        survey->shapes[i].flat_form =
+            is_flat ? survey->shapes[i].form : intern(&forms, key, sizeof key).id;
     }
     survey->forms = xcalloc(forms.count, sizeof *survey->forms);
     survey->form_count = forms.count;

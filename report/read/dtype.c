@@ -1,10 +1,6 @@
 #include "report/read/dtype.h"
 
-static const struct {
-    const char *name;
-    unsigned size;
-    bool floating;
-} dtypes[DTYPE_COUNT] = {
+const struct dtype_row dtype_rows[DTYPE_COUNT] = {
     [DTYPE_UNKNOWN] = {"unknown", 0, false},
     [DTYPE_BOOL] = {"bool", 1, false},
     [DTYPE_UINT8] = {"uint8", 1, false},
@@ -27,15 +23,5 @@ static const struct {
 
 const char *dtype_name(enum dtype dtype)
 {
-    return dtypes[dtype].name;
-}
-
-unsigned dtype_size(enum dtype dtype)
-{
-    return dtypes[dtype].size;
-}
-
-bool dtype_is_floating(enum dtype dtype)
-{
-    return dtypes[dtype].floating;
+    return dtype_rows[dtype].name;
 }

@@ -25,8 +25,21 @@ enum dtype {
     DTYPE_COUNT,
 };
 
+extern const struct dtype_row {
+    const char *name;
+    unsigned size;
+    bool floating;
+} dtype_rows[DTYPE_COUNT];
+
 const char *dtype_name(enum dtype dtype);
 /* Bytes in an element, or 0 for DTYPE_UNKNOWN. */
-unsigned dtype_size(enum dtype dtype);
+static inline unsigned dtype_size(enum dtype dtype)
+{
+    return dtype_rows[dtype].size;
+}
+
 /* Real or complex: a type that can have a gradient. */
-bool dtype_is_floating(enum dtype dtype);
+static inline bool dtype_is_floating(enum dtype dtype)
+{
+    return dtype_rows[dtype].floating;
+}

@@ -46,8 +46,12 @@ void ranges_copy(struct ranges *to, const struct ranges *from)
     copy.items = copy.room + margin;
     if (from->count)
         memcpy(copy.items, from->items, from->count * sizeof *copy.items);
-    free(to->room);
-    *to = copy;
+    struct range *old = to->room;
+    to->room = copy.room;
+    to->items = copy.items;
+    to->count = copy.count;
+    to->capacity = copy.capacity;
+    free(old);
 }
 
 static void insert_at(struct ranges *ranges, size_t at, struct range range)

@@ -1,11 +1,11 @@
 #include "report/analysis/replay/what_if.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "report/analysis/replay/smallest.h"
+#include "report/base/processors.h"
 
 /* A smaller gain is not worth a changed setting: a twentieth, and 64 MiB. */
 #define GAIN_SHARE 20
@@ -81,8 +81,7 @@ static void *work(void *context)
 
 static void run_jobs(struct jobs *jobs)
 {
-    cpu_set_t cpus;
-    size_t wanted = sched_getaffinity(0, sizeof cpus, &cpus) ? 0 : (size_t)CPU_COUNT(&cpus) - 1;
+    size_t wanted = spare_processors();
     if (jobs->requests->log.order.count < 2 && !jobs->find_smallest)
         wanted = 0;
     pthread_t threads[MOST_THREADS];

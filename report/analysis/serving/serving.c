@@ -43,7 +43,8 @@ static bool start(void *state, struct device_report *device)
     walk->due.model = &device->model;
     walk->pass.stage = STAGE_COUNT;
     budget_start(&walk->budget, device);
-    return device->model.evidence & (SEEN_KV_CACHE | SEEN_SERVER);
+    return device->model.evidence & SEEN_SERVER ||
+           (device->model.evidence & SEEN_KV_CACHE && !device->model.only_trains);
 }
 
 static void count_block(struct cache_level *level, const struct shape *shape,

@@ -336,7 +336,7 @@ static void judge_results(struct labelling *labelling)
         else if (runs_model && kept(labelling, result))
             label->verdict = VERDICT_COMPILED_RESULT;
     }
-    if (!largest && !runs_model && !twice)
+    if (!calls->results.items || (!largest && !runs_model && !twice))
         return;
     struct compiled_function *function =
         listed_function(labelling, (largest ?: calls->results.items)->stack);
