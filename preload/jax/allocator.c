@@ -34,6 +34,7 @@ static struct hidden_symbol symbols[] = {
 };
 
 #define UNTRACED (-1)
+#define LONGEST_INNER_STRING 15 /* in libstdc++ */
 
 static struct gpu_numbers gpu_numbers;
 /* Entries are filled in before they are counted. */
@@ -52,19 +53,32 @@ void allocators_forget(void)
     PUBLISH(known.count, 0);
 }
 
-/* Only "GPU_0_bfc" and its like hold arrays. So short a name lies within the std::string of either
- * C++ library. A long one is not freed, once for each allocator. */
+/* Only "GPU_0_bfc" and its like hold arrays, or "XLA_backend_0_bfc" under the platform allocator.
+ * A name too long to lie within its std::string is not freed, once for each allocator. */
 static int gpu_by_name(void *allocator)
 {
-    struct string {
+    union string {
         char bytes[32];
+        struct {
+            const char *letters;
+            size_t length;
+        } in_libstdcxx;
     } (*get_name)(void *) = symbols[NAME].address ?: symbols[NAME_IN_LIBCXX].address;
-    struct string name = get_name(allocator);
+    union string name = get_name(allocator);
+    size_t length = symbols[NAME].address ? name.in_libstdcxx.length : 0;
+    if (length > LONGEST_INNER_STRING && length < sizeof name.bytes)
+        memcpy(name.bytes, name.in_libstdcxx.letters, length + 1);
     name.bytes[sizeof name.bytes - 1] = '\0';
-    const char *prefix = memmem(name.bytes, sizeof name.bytes, "GPU_", 4);
-    char *end = NULL;
-    long gpu = prefix ? strtol(prefix + 4, &end, 10) : UNTRACED;
-    return prefix && end > prefix + 4 && !strcmp(end, "_bfc") ? (int)gpu : UNTRACED;
+    static const char *const prefixes[] = {"GPU_", "XLA_backend_"};
+    for (size_t i = 0; i < LENGTH_OF(prefixes); i++) {
+        const char *found = memmem(name.bytes, sizeof name.bytes, prefixes[i], strlen(prefixes[i]));
+        const char *number = found ? found + strlen(prefixes[i]) : "";
+        char *end = NULL;
+        long gpu = strtol(number, &end, 10);
+        if (end > number && !strcmp(end, "_bfc"))
+            return (int)gpu;
+    }
+    return UNTRACED;
 }
 
 static int gpu_of(void *allocator)

@@ -11,7 +11,6 @@ loss, ids = x.sum(), torch.arange(8, device="cuda")
 def work(size=1): return torch.empty(int(size) + 1, device="cuda")
 """
 
-# The first line of each reads the value.
 STEERS = [
     "if loss > 0: work()",
     "if loss.item() < 0.1:\n    work()",
@@ -28,6 +27,8 @@ STEERS = [
     "ids.repeat_interleave((x > 0).sum(1))",
     "sizes = (x > 0).sum(1).tolist()\n[work(size) for size in sizes]",
     "kept = (x > 0).cpu().numpy()\nx[kept]",
+    "work.share = loss.item()\nwork(int(work.share * 8))",
+    "def keep(share):\n    work.kept = share\nkeep(loss.item())\nwork(int(work.kept * 8))",
     "work() if loss.item() > 0 else None",
 ]
 
@@ -45,6 +46,7 @@ HARMLESS = [
     "if torch.isnan(loss):\n    raise ValueError",
     "assert x.isfinite().all()",
     "loss.backward(retain_graph=True)\nprint(torch.nn.utils.clip_grad_norm_([x], 1.0).item())",
+    "torch.nn.init.trunc_normal_(x.detach())",
     "x[ids % 2 == 0]",
     "if ids.masked_fill(ids > 3, 0).sum() > 2: work()",
 ]

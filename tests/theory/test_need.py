@@ -154,7 +154,8 @@ def test_a_trainer_that_dies_in_its_first_step(gpu, gpu_model, lora, batch):
         with torch.device("cuda"):
             model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
         if {lora}:
-            model = peft.get_peft_model(model, peft.LoraConfig(r={lora}, target_modules="all-linear"))
+            adapters = peft.LoraConfig(r={lora}, target_modules="all-linear")
+            model = peft.get_peft_model(model, adapters)
         tokens = torch.randint(5, 30000, (640,))
         arguments = transformers.TrainingArguments(
             "out", per_device_train_batch_size={batch}, gradient_accumulation_steps=4, max_steps=2,

@@ -87,7 +87,7 @@ def names():
         finished.wait()
         return backlog
 
-    global registry
+    global registry  # noqa: PLW0603
     registry = {"train": three(), "hunter2 is the password": three()}
     plain, seen, slotted = Plain(), Plain(), Slotted()
     vars(seen)

@@ -1,4 +1,4 @@
-"""Runs a job once for each case, in a fork and a folder of its own, so that the imports are paid once.
+"""Runs a job once for each case, in a fork and a folder of its own, to pay the imports once.
 
 Usage: each.py JOB.py "ARGUMENT..."...
 """

@@ -79,3 +79,14 @@ def test_a_stripped_plugin_falls_back_to_the_cuda_level(gpu, tmp_path):
     assert report["devices"][0]["level"] == "cuda"
     assert any("stripped" in note for note in report["run"]["notes"])
     assert report["findings"][0]["paste"] == "export XLA_PYTHON_CLIENT_PREALLOCATE=false"
+
+
+def test_the_platform_allocator_gives_each_buffer_and_no_stale_value(gpu):
+    script = """if True:
+        import jax, numpy
+        kept = [jax.device_put(numpy.ones((4096, 64), "float32")) for _ in range(20)]
+        print(int((kept[0].sum(1) > 0).sum()), jax.devices()[0].memory_stats()["num_allocs"])
+    """
+    env = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform", "XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+    run = gpu.command([xla_python(), "-c", script], env=env)
+    assert run.stdout.split() == ["0", str(run.report()["devices"][0]["allocations"])]

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.xla import xla_python
+
 pytestmark = pytest.mark.slow
 
 JOB = Path(__file__).with_name("keras_job.py")
@@ -143,3 +145,18 @@ def test_a_failure_gets_a_post_mortem(thorough):
     text = run.text()
     assert "OUT OF MEMORY" in text and "batch_size" in text and "torch." not in text
     assert "inference" not in text
+
+
+def test_indices_that_no_kernel_computed_are_zeros_and_a_selection_is_doubted(gpu, tmp_path):
+    (tmp_path / "job.py").write_text("""if True:
+        import keras, numpy, tensorflow as tf
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        layers = [keras.Input((256,), dtype="int32"), keras.layers.Embedding(1000, 16)]
+        model = keras.Sequential([*layers, keras.layers.GlobalAveragePooling1D()])
+        model.compile("adam", "mse", jit_compile=False)
+        model.fit(numpy.ones((16, 256), "int32"), numpy.ones((16, 16), "float32"), 8, verbose=0)
+        tf.boolean_mask(tf.ones((4096, 8)), tf.ones(4096) > 0)
+    """)
+    doubts = gpu.command([xla_python(), tmp_path / "job.py"]).report()["doubts"]
+    assert (8, "more") in {(doubt["line"], doubt["direction"]) for doubt in doubts}
+    assert not [doubt for doubt in doubts if doubt["direction"] == "either"]

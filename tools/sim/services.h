@@ -55,6 +55,9 @@ void vramtrace_sim_doubt(const void *address);
 /* Zeros, for certain. But a kernel that is no operator of PyTorch's, such as one of Triton's, says
  * nothing of what it writes. If one runs before these are first read, they are taken to be its. */
 void vramtrace_sim_mark_cleared(const void *address, size_t size);
+/* TensorFlow's and JAX's kernels may write anywhere. From now on, each launch makes unknown all
+ * that was written since the last, but for ranges of up to `spared` bytes. */
+void vramtrace_sim_expect_foreign_kernels(size_t spared);
 
 /* What the operator that this thread is running tells the driver about the copies that it makes. */
 struct operator_hints {

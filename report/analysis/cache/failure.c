@@ -1,5 +1,6 @@
 #include "report/analysis/cache/failure.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "report/analysis/core/cures.h"
@@ -140,16 +141,20 @@ static enum cause find_cause(struct failure *failure, const struct device_report
     return cause == CAUSE_FRAGMENTATION && failure_lacks_layers(failure) ? CAUSE_UNKNOWN : cause;
 }
 
+bool has_fixed_pool(const struct device_report *device, uint64_t reserved)
+{
+    return device->info->framework->names_work && reserved > device->info->total_bytes / 2;
+}
+
 void failure_judge(struct failure *failure, const struct device_report *device)
 {
     failure->location = location_of(device->source, device->origins, failure->stack);
     failure->library = failure->in_library ? taker_of(device->catalog, failure->stack).module : "";
     uint64_t peak = device->model.totals.allocated.bytes;
     failure->is_near_peak = failure->account.mark.allocated >= peak - peak / NEAR_PEAK_SHARE;
-    /* A pool that took most of the GPU at once never grows. */
     const struct framework *framework = device->info->framework;
-    bool is_fixed_pool = framework->names_work && !failure->in_library &&
-                         failure->account.mark.reserved > failure->device / 2;
+    bool is_fixed_pool =
+        !failure->in_library && has_fixed_pool(device, failure->account.mark.reserved);
     if (is_fixed_pool && failure->device)
         failure->allowed = failure->account.mark.reserved;
     failure->cause = find_cause(failure, device);
@@ -169,6 +174,11 @@ bool failure_ended_run(const struct run_info *run, struct aftermath aftermath)
     return !aftermath.worked && aftermath.allocations <= MOST_ALLOCATIONS_WHILE_DYING;
 }
 
+static uint64_t state_bytes(const uint64_t buckets[BUCKET_COUNT])
+{
+    return buckets[BUCKET_PARAMETER] + buckets[BUCKET_GRADIENT] + buckets[BUCKET_OPTIMIZER];
+}
+
 /* By the phase and the largest bucket. NULL where a cure in the library's own words is wanted. */
 static const char *how_to_need_less(const struct failure *failure, uint64_t evidence,
                                     enum cure *cure)
@@ -176,8 +186,7 @@ static const char *how_to_need_less(const struct failure *failure, uint64_t evid
     const struct level_mark *mark = &failure->account.mark;
     const uint64_t *buckets = failure->need ? failure->need->buckets : mark->buckets;
     uint64_t needed = mark->allocated + failure->bytes + failure->rest_of_step;
-    uint64_t state =
-        buckets[BUCKET_PARAMETER] + buckets[BUCKET_GRADIENT] + buckets[BUCKET_OPTIMIZER];
+    uint64_t state = state_bytes(buckets);
     if (failure->bytes > mark->allocated && mark->phase != PHASE_FORWARD)
         return "Make this request smaller, or work on it in pieces.";
     if (mark->phase == PHASE_LOAD && state > mark->allocated / 2)
@@ -191,6 +200,15 @@ static const char *how_to_need_less(const struct failure *failure, uint64_t evid
     else if (evidence & SEEN_CHECKPOINT)
         return "Halve the batch and accumulate gradients, or shorten the sequences.";
     return NULL;
+}
+
+/* If all but the weights and their state follows the batch. 0 where unknown. */
+static uint64_t parts_of_batch(const struct failure *failure)
+{
+    uint64_t state = failure->need ? state_bytes(failure->need->buckets) : UINT64_MAX;
+    return state < failure->room
+               ? less_or_zero(failure->need->bytes, state) / (failure->room - state) + 1
+               : 0;
 }
 
 char *failure_advice(const struct failure *failure, const struct device_report *device)
@@ -215,5 +233,12 @@ char *failure_advice(const struct failure *failure, const struct device_report *
     bool may_be_too_large = failure->cause == CAUSE_UNKNOWN && failure_lacks_layers(failure);
     const char *advice = may_be_too_large ? NULL : causes[failure->cause].advice;
     advice = advice ?: how_to_need_less(failure, evidence, &cure);
-    return advice ? xstrdup(advice) : cure_words(cure, evidence, NULL);
+    if (advice)
+        return xstrdup(advice);
+    AUTO_FREE char *words = cure_words(cure, evidence, NULL);
+    uint64_t parts = cure == CURE_SMALLER_BATCH ? parts_of_batch(failure) : 0;
+    return parts > 2 ? xasprintf("%s Half is not enough by itself: about 1/%" PRIu64
+                                 " of the batch would fit%s.",
+                                 words, parts, failure->need->is_lower_bound ? ", at most" : "")
+                     : xstrdup(words);
 }

@@ -52,6 +52,8 @@ struct failure {
     uint64_t lacking; /* of that room, for the whole step; 0 where its tensors fit */
 };
 
+/* A pool that took most of the GPU at once never grows. */
+bool has_fixed_pool(const struct device_report *device, uint64_t reserved);
 /* The rest of the model never ran, so nothing shows that the tensors would have fitted. */
 bool failure_lacks_layers(const struct failure *failure);
 /* What the event and the ledger tell. The account comes later. */

@@ -18,7 +18,7 @@ static const struct {
     {CURE_LESS_STATE, SEEN_TENSORFLOW, "Use a lighter optimizer, such as keras.optimizers.Adafactor, "
         "or set trainable=False on some layers. MirroredStrategy would not help: each GPU holds "
         "all the weights and state."},
-    {CURE_DROP_RESULTS, SEEN_TENSORFLOW, "A list, a dict or a callback likely keeps them. Keep "
+    {CURE_DROP_RESULTS, SEEN_TENSORFLOW, "Where your code keeps these results, keep "
         "`.numpy()` or `float(...)` instead, which leaves the GPU."},
     {CURE_GATHER_ON_CPU, SEEN_TENSORFLOW, "Each `tf.concat` needs twice the result's size. Keep "
         "each piece's `.numpy()`, and join them once after the loop."},
@@ -36,7 +36,7 @@ static const struct {
         "wrap the repeated block in jax.checkpoint."},
     {CURE_LESS_STATE, SEEN_JAX, "Donate the weights and the optimizer's state, shard them over "
         "several GPUs, or use a lighter optimizer, such as optax.adafactor."},
-    {CURE_DROP_RESULTS, SEEN_JAX, "A list or a dict likely keeps them. Keep `jax.device_get(...)` "
+    {CURE_DROP_RESULTS, SEEN_JAX, "Where your code keeps these results, keep `jax.device_get(...)` "
         "or `float(...)` instead, which leaves the GPU."},
     {CURE_GATHER_ON_CPU, SEEN_JAX, "Each `concatenate` needs twice the result's size. Keep each "
         "piece's `jax.device_get(...)`, and join them once after the loop."},

@@ -197,8 +197,7 @@ struct leak_cause leak_cause_of(const struct leak *leak, const struct context *c
         enum bucket bucket = leak->largest.bucket;
         bool is_state = bucket == BUCKET_PARAMETER || bucket == BUCKET_OPTIMIZER;
         enum cure cure = is_state ? CURE_WEIGHT_COPIES : CURE_DROP_RESULTS;
-        return (struct leak_cause){NULL, cure_words(cure, origin->evidence, "what keeps them")
-                                             ?: word_no_holder(context)};
+        return (struct leak_cause){NULL, cure_words(cure, context->device->model.evidence, NULL)};
     }
     if (leak_is_of_create_graph(leak)) {
         return (struct leak_cause){

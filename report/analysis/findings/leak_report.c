@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "report/analysis/cache/failure.h"
 #include "report/analysis/device/device_memory.h"
 #include "report/analysis/findings/holder_words.h"
 #include "report/analysis/findings/leak.h"
@@ -11,6 +12,9 @@
 /* What the allocator could still get for tensors at the peak, or 0 where that is unknown. */
 static uint64_t room_left(const struct context *context)
 {
+    const struct device_report *device = context->device;
+    if (has_fixed_pool(device, device->model.totals.reserved.bytes))
+        return less_or_zero(device->model.totals.reserved.bytes, context_peak(context));
     const struct device_memory *memory = context->device->memory;
     uint64_t others =
         memory ? memory->outside + memory->parts.other_processes + memory->parts.system : 0;

@@ -131,7 +131,7 @@ struct rest_of_forward forward_add_layers(struct sample *draft, size_t first,
     uint32_t duration = failed_at - draft->blocks.items[real - 1 - period.length].born;
     for (size_t i = real; period.length && i < SAMPLE_MOST_BLOCKS; i++) {
         struct sample_block like = draft->blocks.items[i - period.length];
-        uint32_t module = modules.items[i - period.length];
+        uint32_t module = *ARRAY_AT(&modules, i - period.length);
         /* What the layers' parent makes between them stays the parent's. */
         bool moves_on =
             module != NOT_LISTED && inventory->modules.items[module].end - module <= period.stride;

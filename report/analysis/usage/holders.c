@@ -270,7 +270,7 @@ static void weigh_sighting(const struct sighting *sighting, held_filter *filter,
         bool is_missed =
             found->holder && found->holder->root == ROOT_NONE && census->search != SEARCH_WHOLE;
         bool is_second_best = found->holder && is_left_at_exit(census, found->holder) &&
-                              best->count > 1 && best->holder->root != ROOT_CYCLE;
+                              best->holder && best->count > 1 && best->holder->root != ROOT_CYCLE;
         if (found->bytes && !is_missed && !is_second_best && found->bytes >= best->bytes)
             *best = *found;
     }

@@ -120,7 +120,7 @@ static void charge_by_size(struct modules_walk *walk, enum bucket bucket, bool *
     ARRAY_FOREACH (block, &walk->blocks) {
         const uint64_t *size = &walk->device->catalog->shapes.items[block->shape].requested;
         uint32_t id = 0;
-        if (!block->bytes || block->bucket != bucket ||
+        if (!block->bytes || block->bucket != bucket || !by_size.items ||
             !intern_find(&sizes, size, sizeof *size, &id))
             continue;
         struct alike *alike = &by_size.items[id];

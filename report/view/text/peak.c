@@ -50,7 +50,7 @@ static void text_summary(struct screen *screen, const struct device_report *devi
     const struct xla_usage *xla = device->xla;
     if (xla && xla->peak_without_tuning)
         screen_line(screen, STYLE_PLAIN,
-                    "  That is XLA trying kernels out as it compiles. The rest peaks at %s.",
+                    "  That is autotuning, which tries kernels out. The rest peaks at %s.",
                     SIZE(xla->peak_without_tuning));
     if (xla)
         screen_put(screen, STYLE_PLAIN, "  %s of %s's pool is unused", SIZE(xla->unused),

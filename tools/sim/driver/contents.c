@@ -8,6 +8,8 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "tools/sim/driver/warnings.h"
+
 /* The host memory that large ranges may take together. Beyond it the longest unused go. */
 #define MOST_KEPT ((size_t)512 << 20)
 
@@ -28,6 +30,11 @@ static size_t large_bytes;
 /* What this thread has cleared since its last foreign kernel, or the latest of that. */
 static __thread uintptr_t cleared[8];
 static __thread size_t cleared_count;
+/* What the next kernel may overwrite: ranges of more than `spared` bytes. */
+static struct {
+    _Atomic size_t spared;
+    struct range *ranges;
+} exposed = {.spared = SIZE_MAX};
 
 int contents_lock(void)
 {
@@ -119,8 +126,14 @@ void vramtrace_sim_mark(const void *address, size_t size, enum contents contents
             wipe(overlap.start, overlap.end);
     if (contents != CONTENTS_UNKNOWN)
         insert(marked.start, marked.end, contents);
+    struct range *copy =
+        contents != CONTENTS_UNKNOWN && size > exposed.spared ? malloc(sizeof(*copy)) : NULL;
+    if (copy) {
+        *copy = marked;
+        LL_PREPEND(exposed.ranges, copy);
+    }
     while (large_bytes > MOST_KEPT) {
-        struct range oldest = take(large);
+        struct range oldest = take(large); // NOLINT(clang-analyzer-unix.Malloc): it is unlisted
         wipe(oldest.start, oldest.end);
     }
 }
@@ -189,8 +202,31 @@ void vramtrace_sim_mark_cleared(const void *address, size_t size)
     cleared[cleared_count++ % COUNT_OF(cleared)] = (uintptr_t)address;
 }
 
+void vramtrace_sim_expect_foreign_kernels(size_t spared)
+{
+    if (spared < exposed.spared)
+        exposed.spared = spared;
+}
+
+void contents_forget_exposed(void)
+{
+    if (exposed.spared == SIZE_MAX || vramtrace_sim_hints()->is_running)
+        return;
+    CONTENTS_LOCKED;
+    while (exposed.ranges) {
+        struct range *range = exposed.ranges;
+        exposed.ranges = range->next;
+        for (struct range overlap; cut_out(*range, &overlap);)
+            wipe(overlap.start, overlap.end);
+        free(range);
+    }
+}
+
 void contents_see_launch(void)
 {
+    contents_forget_exposed();
+    if (exposed.spared != SIZE_MAX && !vramtrace_sim_hints()->is_running)
+        warn_of_foreign_selection();
     if (!cleared_count || vramtrace_sim_hints()->is_running)
         return;
     CONTENTS_LOCKED;

@@ -34,6 +34,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     return CUDA_SUCCESS;
 }
 
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream)
+{
+    (void)graph, (void)stream;
+    contents_forget_exposed();
+    return CUDA_SUCCESS;
+}
+
 CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
 {
     (void)function;

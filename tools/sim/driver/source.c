@@ -109,6 +109,13 @@ static bool branches_steer(const struct token *test)
 
 static bool value_steers(struct flow *flow, const struct token *value, enum reading reading);
 
+static const struct token *first_token(const struct token *token)
+{
+    while (token[-1].line)
+        token--;
+    return token;
+}
+
 static bool is_use_of(const struct token *at, const struct token *name)
 {
     return strcmp(at->text, name->text) == 0 && !token_is(at + 1, " = += ") &&
@@ -138,6 +145,19 @@ static bool variable_steers(struct flow *flow, const struct token *name, enum re
     return false;
 }
 
+/* Whether any line of the file makes a whole number of this attribute, other than to show it. */
+static bool is_ever_rounded(const struct token *name)
+{
+    for (const struct token *at = first_token(name); at->indent >= 0; at++) {
+        if (!is_use_of(at, name) || is_shown(at))
+            continue;
+        for (const struct token *bracket = at; (bracket = token_bracket(bracket));)
+            if (token_is(bracket - 1, ROUNDS))
+                return true;
+    }
+    return false;
+}
+
 static bool targets_steer(struct flow *flow, const struct token *start, const struct token *sign,
                           enum reading reading)
 {
@@ -145,7 +165,8 @@ static bool targets_steer(struct flow *flow, const struct token *start, const st
         if (!token_is_name(at) || token_is(at + 1, " . ") || (at->depth && token_is(at - 1, " [ ")))
             continue;
         /* An attribute may be used anywhere. A table's entry is most likely a statistic. */
-        if (token_is(at - 1, " . ") && at + 1 == sign && reading != READING_AMOUNT)
+        if (token_is(at - 1, " . ") && at + 1 == sign &&
+            (reading != READING_AMOUNT || is_ever_rounded(at)))
             return true;
         if (variable_steers(flow, at, token_is(at + 1, " [ ") ? READING_AMOUNT : reading))
             return true;
@@ -198,6 +219,19 @@ static struct term term_around(const struct token *value)
     return term;
 }
 
+/* Whether a function of that name in the same file stores an argument in such an attribute. */
+static bool callee_stores_size(const struct token *callee)
+{
+    for (const struct token *def = first_token(callee); def->indent >= 0; def++) {
+        if (!token_is(def, " def ") || strcmp(def[1].text, callee->text) != 0)
+            continue;
+        for (const struct token *at = statement_end(def) + 1; at->indent > def->indent; at++)
+            if (token_is(at - 1, " . ") && token_is(at + 1, " = += ") && is_ever_rounded(at))
+                return true;
+    }
+    return false;
+}
+
 /* Where a comprehension runs over the value, through its variables. `in` follows them. */
 static bool items_steer(struct flow *flow, const struct token *bracket, const struct token *in,
                         enum reading reading)
@@ -242,7 +276,7 @@ static bool value_steers(struct flow *flow, const struct token *value, enum read
             reading = READING_COUNT;
         } else if (token_is(callee, COLLECTS) && token_is(callee - 1, " . ")) {
             return token_is_name(callee - 2) && variable_steers(flow, callee - 2, READING_AMOUNT);
-        } else if (token_is(callee, SIZES) ||
+        } else if (token_is(callee, SIZES) || callee_stores_size(callee) ||
                    (reading != READING_AMOUNT && !token_is(callee, PASSES))) {
             return true;
         }

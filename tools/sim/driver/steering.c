@@ -69,6 +69,7 @@ static const struct cause places[] = {
     {IN_FUNCTION, "Tensor.__format__", NULL},  {IN_FILE, "grad_scaler.py", &no_overflow},
     {IN_FUNCTION, "overflow", NULL},           {IN_FUNCTION, "inf_or_nan", NULL},
     {IN_FUNCTION, "clip_grad", NULL},          {IN_FUNCTION, "grad_norm", NULL},
+    {IN_FILE, "torch/nn/init.py", NULL},       {IN_FILE, "_random_ops", NULL},
     {IN_FILE, "/generation/", &generation},
 };
 
@@ -77,6 +78,15 @@ static const struct cause sizings[] = {
     {IN_OPERATOR, "bincount", &too_small},
     {IN_OPERATOR, "repeat_interleave", &too_small},
     {IN_OPERATOR, "one_hot", &too_small},
+};
+
+/* TensorFlow's kernels that size their result by its values. */
+static const struct cause selections[] = {
+    {IN_OPERATOR, "WhereGPUOp", &too_small},
+    {IN_OPERATOR, "UniqueOpGPU", &too_small},
+    {IN_OPERATOR, "DynamicPartitionOpGPU", &too_small},
+    {IN_OPERATOR, "SegmentReductionGPUOp", &too_small},
+    {IN_OPERATOR, "NonMaxSuppression", &too_small},
 };
 
 static const struct cause routers[] = {
@@ -102,7 +112,7 @@ static void find_operators(struct operators *operators)
             continue;
         if (strncmp(frame.dli_sname, "_PyEval", 7) == 0)
             break;
-        if (strncmp(frame.dli_sname, "_ZN2at", 6) == 0)
+        if (strncmp(frame.dli_sname, "_ZN2at", 6) == 0 || strstr(frame.dli_sname, "10tensorflow"))
             operators->symbols[operators->count++] = frame.dli_sname;
     }
 }
@@ -229,4 +239,23 @@ void vramtrace_sim_sized_by(enum contents contents)
         return;
     warn(&position, contents == CONTENTS_EXACT ? &sized_by_data
                                                : effect_of_assuming(contents) ?: &too_small);
+}
+
+void warn_of_foreign_selection(void)
+{
+    void *frames[NATIVE_DEPTH];
+    uint64_t hash = script_stack_hash();
+    for (int depth = backtrace(frames, NATIVE_DEPTH); depth-- > 0;)
+        hash = 31 * hash + (uintptr_t)frames[depth];
+    char subject[32];
+    snprintf(subject, sizeof(subject), "launch %" PRIx64, hash);
+    if (!is_first_mention(subject))
+        return;
+    struct script_position position = {0};
+    struct operators operators;
+    script_position(&position);
+    find_operators(&operators);
+    const struct cause *cause = FIND_CAUSE(selections, &position.innermost, &operators);
+    if (cause)
+        warn(&position, cause->effect);
 }

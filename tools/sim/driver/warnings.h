@@ -16,3 +16,5 @@ __attribute__((format(printf, 1, 2))) bool say_once(const char *format, ...);
 
 /* The program has read `size` bytes that a kernel would have computed. */
 void warn_of_computed_value(size_t size, enum contents contents);
+/* At the launch of one of TensorFlow's kernels, which may write a count straight to the host. */
+void warn_of_foreign_selection(void);

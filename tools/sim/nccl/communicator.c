@@ -97,7 +97,7 @@ static enum result join(struct communicator **joined, const struct unique_id *id
         return communicator ? NCCL_CUDA_ERROR : NCCL_SYSTEM_ERROR;
     }
     *communicator = (struct communicator){.rank = rank, .size = size, .device = device};
-    if (!getenv(SIM_ENV_ALONE)) {
+    if (id && !getenv(SIM_ENV_ALONE)) {
         char name[sizeof(id->name)] = {0};
         memcpy(name, id->name, sizeof(name) - 1);
         communicator->mailboxes = mailboxes_open(name, rank, size);

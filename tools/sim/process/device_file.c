@@ -10,7 +10,7 @@ static const char *simulated_path(const char *path)
 #define REAL(function, symbol)                                                                     \
     ({                                                                                             \
         static __typeof__(function) *_Atomic real;                                                 \
-        real ?: (real = dlsym(RTLD_NEXT, symbol));                                                 \
+        (__typeof__(function) *)real ?: (real = dlsym(RTLD_NEXT, symbol));                         \
     })
 
 /* Python's os.stat(), and the same where it was built for glibc before 2.33. */

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/sim/environment.h"
+#include "tools/sim/services.h"
 #include "tools/sim/xla/caller.h"
 
 static __typeof__(dlopen) *_Atomic real_dlopen;
@@ -43,6 +44,8 @@ void *dlopen(const char *name, int mode)
         real_dlopen = dlsym(RTLD_NEXT, "dlopen");
     if (name && !(mode & RTLD_NOLOAD) && is_runtime(basename(name)))
         return open_runtime(name, mode);
+    if (name && strstr(name, "xla_cuda_plugin"))
+        vramtrace_sim_expect_foreign_kernels(0);
     if (name && is_opened_by_xla(name, __builtin_return_address(0)))
         name = "libxla-sim.so";
     return real_dlopen(name, mode);

@@ -4,6 +4,9 @@
 
 #include "tools/sim/services.h"
 
+/* A shape or a counter may go to the device and come back, and must then be whole. */
+#define LARGEST_SHAPE (8 * sizeof(int64_t))
+
 #define DEALLOCATE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
 #define ALLOCATED_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"
 #define WORK_IN_PLACE "_ZN10tensorflow15OpKernelContext34forward_input_to_output_with_shapeE"
@@ -33,8 +36,10 @@ void deallocate_raw(void *self, void *address)
         known.deallocate = defined_near(known.vtable, DEALLOCATE);
         known.allocated_size = defined_near(known.vtable, ALLOCATED_SIZE);
     }
-    if (address && known.allocated_size && vramtrace_sim_is_device(address))
+    if (address && known.allocated_size && vramtrace_sim_is_device(address)) {
+        vramtrace_sim_expect_foreign_kernels(LARGEST_SHAPE);
         vramtrace_sim_mark(address, known.allocated_size(self, address), CONTENTS_UNKNOWN);
+    }
     known.deallocate(self, address);
 }
 
