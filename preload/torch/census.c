@@ -1,6 +1,7 @@
 #include "preload/torch/census.h"
 
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "preload/census/schedule.h"
@@ -215,7 +216,7 @@ void census_note_mark(const char *label)
  * PyTorch is about to make a Python object for a tensor. */
 static COLD void offer_safe_point(void)
 {
-    if (!torch_thread.is_autograd_worker && gettid() != getpid())
+    if (!torch_thread.is_autograd_worker && syscall(SYS_gettid) != getpid())
         census_take_if_wanted();
 }
 

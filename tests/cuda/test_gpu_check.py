@@ -244,6 +244,7 @@ def test_compile_passes_where_there_is_a_compiler(gpu_check):
     assert checked.status == 0, checked.output
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", CAUGHT_WITH_PYTORCH)
 def test_a_broken_tracer_fails_with_pytorch(gpu_check, fault):

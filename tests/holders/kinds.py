@@ -124,7 +124,7 @@ threading.Thread(target=work, args=(requests,), daemon=True).start()
 
 
 def train():
-    global chain, grown
+    global chain, grown  # noqa: PLW0603
     outputs = []
     for step in range(STEPS):
         x = model(torch.randn(256, 256, device="cuda"))

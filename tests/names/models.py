@@ -64,7 +64,9 @@ def policy_and_reference():
     policy = AutoModelForCausalLM.from_pretrained("saved", device_map="cuda")  # loads policy
     ref_model = AutoModelForCausalLM.from_pretrained("saved", device_map="cuda")  # loads ref_model
     ref_model.requires_grad_(False)
-    train(lambda: (ref_model(tokens()).logits - policy(tokens()).logits).sum(), policy.parameters())
+    train(
+        lambda: torch.sum(ref_model(tokens()).logits - policy(tokens()).logits), policy.parameters()
+    )
     return {"policy": describe(policy, model_type="llama"), "ref_model": describe(ref_model)}
 
 
@@ -72,7 +74,7 @@ def lora():
     from peft import LoraConfig, get_peft_model
 
     tuned = get_peft_model(llama(), LoraConfig(target_modules=["q_proj", "v_proj"]))
-    train(lambda: tuned(tokens()).logits.sum(), tuned.parameters())
+    train(lambda: torch.sum(tuned(tokens()).logits), tuned.parameters())
     return {"tuned": describe(tuned, adapters=True)}
 
 

@@ -18,7 +18,7 @@ def test_safe_value_works_and_a_higher_one_fails(gpu):
     assert (cache["bytes"], cache["tokens"]) == (run.json * MIB, run.json * 16)
     assert cache["bytes_per_token"] == MIB // 16
     assert device["peak"]["buckets"]["activation"] > cache["bytes"]
-    parts = "weights kv_cache graphs transient rest spare".split()
+    parts = ["weights", "kv_cache", "graphs", "transient", "rest", "spare"]
     assert sum(budget[part] for part in parts) == device["total"]
     assert abs(budget["transient"] - 16000 * (4096 + 32768) * 4) < 4 * MIB
 

@@ -306,6 +306,7 @@ def test_without_simulate_it_takes_the_gpu_that_is_there(fit, gpu):
         assert gpu.run(example, "--batch", batch, memory=MEMORY, check=False).status == status
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_the_fullest_rank_sets_the_limit(fit):
     head = "import os, torch\nrank = int(os.environ['RANK'])\ntorch.cuda.set_device(rank)"

@@ -117,6 +117,7 @@ def test_every_requirement_has_a_version():
         assert names(path) - pinned <= names(setup / "constraints.txt")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_pip_builds_from_a_git_url_without_a_cuda_toolkit(tmp_path):
     repository = tmp_path / "repository"

@@ -51,7 +51,9 @@ def test_a_run_agrees_with_the_formula(built, keys, job):
     assert run["total"] == sum(run["buckets"].values()) == max(run["phase_peaks"].values())
     for key in ("parameters", "trained_parameters", "kv_cache"):
         assert run[key] == formula[key]
-    assert run["buckets"]["parameter"] == pytest.approx(formula["buckets"]["parameter"], rel=0.03)
+    # The allocator leaves up to 1 MiB of a large block unsplit, which only a run shows.
+    weights = formula["buckets"]["parameter"]
+    assert run["buckets"]["parameter"] == pytest.approx(weights, abs=0.03 * weights + 2**20)
     # Granite divides its logits, and so has a copy of them for a moment.
     logits = formula["highest"]["output"]
     assert abs(run["total"] - formula["total"]) < logits + 0.03 * formula["total"]

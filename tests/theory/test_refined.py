@@ -61,6 +61,7 @@ def test_a_sample_of_the_grid(check):
     check(random.Random(1).sample(MAIN_GRID, 40))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 @pytest.mark.parametrize("family", [config["model_type"] for config in MAIN_FAMILIES])
 def test_the_whole_grid(check, family):

@@ -116,7 +116,9 @@ def test_a_shard_does_not_pass_for_the_model(trace, estimate):
     assert device["parameters"] == expected["parameters"]
     assert device["theory"]["parameter"] == expected["highest"]["parameter"]
     assert_within(device, 0.03)
-    assert not {"sharding", "mixed_precision"} & {each["kind"] for each in device["advice"]}
+    advice = {each["kind"]: each for each in device["advice"]}
+    assert "mixed_precision" not in advice
+    assert advice["sharding"]["change"] == "start 8 ranks in place of 4"
     given = run.report("--model", path)["devices"][0]
     assert given["theory"] == estimate(model=path, **job)["buckets"]
 

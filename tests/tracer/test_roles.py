@@ -175,4 +175,4 @@ print(address(model[3].weight))
 """
     run, events = events_of(gpu, script, "role", env={"VRAMTRACE_MAX_SIZE": "256KiB"})
     restored = [e.roles for e in events if e.address == run.json and "restored" in e.flags]
-    assert restored[-1] == LEAF | SAVED
+    assert restored[-1] == LEAF | SAVED | WEIGHT

@@ -23,7 +23,11 @@ def column_against_row(fixed):
 
 def inside_a_loss(fixed):
     warnings.simplefilter("ignore")
-    return regress(lambda guess, truth: nn.functional.mse_loss(guess, truth), fixed)  # blamed
+
+    def loss(guess, truth):
+        return nn.functional.mse_loss(guess, truth)  # blamed
+
+    return regress(loss, fixed)
 
 
 def pairwise_differences(fixed):

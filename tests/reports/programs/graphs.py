@@ -53,8 +53,8 @@ def batch_of_large_graphs(fixed):
     layers = nn.ModuleList(Convolution(256, 256) for _ in range(4)).cuda()
     tail = nn.Sequential(*[m for _ in range(6) for m in (nn.Linear(256, 256), nn.ELU())]).cuda()
     optimizer = torch.optim.Adam([*layers.parameters(), *tail.parameters()])
-    for count in [41_000, 87_000, 62_000, 120_000, 55_000, 98_000, 590_000, 70_000]:
-        count = min(count, 120_000) if fixed else count
+    for drawn in [41_000, 87_000, 62_000, 120_000, 55_000, 98_000, 590_000, 70_000]:
+        count = min(drawn, 120_000) if fixed else drawn
         nodes, edges = torch.randn(count, 256, device="cuda"), random_edges(count, 6 * count)
         for layer in layers:
             nodes = layer(nodes, *edges).relu()
@@ -65,7 +65,7 @@ def batch_of_large_graphs(fixed):
 @report(memory="8GiB", cause="leak", advice="backward()")
 def loss_summed_over_snapshots(fixed):
     """benedekrozemberczki/pytorch_geometric_temporal 247. A recurrent graph network sums its loss
-    over all time steps before one backward. Cure: backward every few steps, and detach the state."""
+    over all time steps before one backward. Cure: backward every few steps, and detach."""
 
     class Cell(nn.Module):
         def __init__(self):

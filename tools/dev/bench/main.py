@@ -14,6 +14,7 @@ BENCHMARKS = {
     "startup": tracer.startup,
     "census": census.cost,
     "report": report.traces,
+    "growth": report.growth,
     "snapshots": report.snapshots,
 }
 

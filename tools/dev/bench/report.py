@@ -2,14 +2,27 @@
 
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tools.dev.bench.common import HERE, MIB, Bench, best_of, environment, print_table
+from tools.dev.bench.common import HERE, MIB, Bench, Cost, best_of, environment, print_table
 
 SNAPSHOTS = HERE.parents[3] / "shared" / "data" / "snapshots"
 # Events, and blocks that the program keeps besides GPT-2's own.
 CASES = [(10**6, 0), (10**7, 0), (10**8, 0), (10**7, 100_000)]
+CHANGING_EVENTS = 4 * 10**6
+# What grows, shapes.c's name for it, the smaller count, and the report's flags.
+GROWTHS = [
+    (
+        "caught failures, under `--what-if`",
+        "failures",
+        500,
+        ["--what-if", "expandable_segments:True"],
+    ),
+    ("segments", "segments", 2_000, []),
+    ("distinct stacks, under `--html`", "stacks", 10_000, ["--html", "/dev/null"]),
+    ("live tensors", "tensors", 100_000, []),
+]
 
 # The interpreter's start and the import of PyTorch are left out.
 VIEWER = """
@@ -41,28 +54,51 @@ def record_seed(bench: Bench, kept: int) -> Path:
     return seed
 
 
+def time_report(
+    bench: Bench, writer: Sequence[object], flags: Sequence[str] = ()
+) -> "tuple[int, Cost]":
+    """Has one of our programs write a trace. Gives its events, and the report's cost."""
+    trace = bench.scratch / "generated.bin"
+    command = [f"{bench.build}/bench/{writer[0]}", *map(str, writer[1:])]
+    variables = environment(VRAMTRACE_OUTPUT=trace, VRAMTRACE_MAX_SIZE=0)
+    events = int(subprocess.check_output(command, env=variables))
+    cost = best_of(
+        1 if events > 2 * 10**7 else 3, [bench.build / "vramtrace-report", *flags, trace]
+    )
+    trace.unlink()
+    return events, cost
+
+
+def speed_row(name: str, events: int, cost: Cost) -> list[str]:
+    rates = [f"{events / 1e6 / seconds:.1f}" for seconds in (cost.wall, cost.cpu)]
+    return [name, *rates, f"{cost.resident / MIB:.0f}"]
+
+
 def trace_rows(bench: Bench) -> Iterator[list[str]]:
     for wanted, kept in CASES:
-        trace = bench.scratch / "long.bin"
-        command = [f"{bench.build}/bench/lengthen", str(record_seed(bench, kept)), str(wanted)]
-        variables = environment(VRAMTRACE_OUTPUT=trace, VRAMTRACE_MAX_SIZE=0)
-        events = int(subprocess.check_output(command, env=variables))
-        cost = best_of(1 if wanted > 10**7 else 3, [bench.build / "vramtrace-report", trace])
         name = f"{wanted // 10**6} million" + (f", {kept:,} more live blocks" if kept else "")
-        rate = events / 1e6 / cost.cpu
-        yield [
-            name,
-            f"{cost.cpu:.2f}",
-            f"{cost.wall:.2f}",
-            f"{rate:.1f}",
-            f"{cost.resident / MIB:.0f}",
-        ]
-        trace.unlink()
+        yield speed_row(name, *time_report(bench, ["lengthen", record_seed(bench, kept), wanted]))
+    name = f"{CHANGING_EVENTS // 10**6} million, of 3,000 live blocks whose sizes never repeat"
+    yield speed_row(name, *time_report(bench, ["shapes", "changing", CHANGING_EVENTS]))
 
 
 def traces(bench: Bench) -> None:
-    heads = ["events", "CPU seconds", "wall seconds", "million events a CPU second", "MiB"]
-    print_table("The default report on GPT-2 training", heads, trace_rows(bench))
+    heads = ["events", "million a second", "million a CPU second", "MiB"]
+    print_table("The default report", heads, trace_rows(bench))
+
+
+def growth_rows(bench: Bench) -> Iterator[list[str]]:
+    for name, shape, count, flags in GROWTHS:
+        small, large = (
+            time_report(bench, ["shapes", shape, n], flags)[1] for n in (count, 10 * count)
+        )
+        times = [f"{small.wall:.3f}", f"{large.wall:.3f}", f"{large.wall / small.wall:.1f}"]
+        yield [f"{name}, {count:,} to {10 * count:,}", *times, f"{large.resident / MIB:.0f}"]
+
+
+def growth(bench: Bench) -> None:
+    heads = ["what grows", "seconds", "at ten times", "ratio", "MiB then"]
+    print_table("The report on ten times the job", heads, growth_rows(bench))
 
 
 def snapshots(bench: Bench) -> None:

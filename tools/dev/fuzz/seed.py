@@ -15,16 +15,24 @@ def block(mebibytes: int, device: str = "cuda:0") -> torch.Tensor:
 
 
 def train() -> None:
-    model = torch.nn.Linear(1024, 512, bias=False).cuda()
+    model, kept = torch.nn.Linear(1024, 512, bias=False).cuda(), []
     optimizer = torch.optim.SGD(model.parameters(), momentum=0.9)
     for step in range(1, 4):
-        model(torch.empty(4096 * step, 1024, device="cuda")).sum().backward()
+        with torch.autocast("cuda"):
+            kept.append(model(torch.empty(4096 * step, 1024, device="cuda")))
+        kept[-1].sum().backward()
         optimizer.step()
         optimizer.zero_grad()
+    kept.append(kept[0].nonzero())  # raises a doubt
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        block(1)
+    graph.replay()
 
 
 def streams() -> None:
     side = torch.cuda.Stream()
+    torch.empty(3 * MIB, pin_memory=True)
     kept = [block(30), block(1), block(3, "cuda:1")]
     kept[0].record_stream(side)
     with torch.cuda.stream(side):
