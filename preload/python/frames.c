@@ -16,12 +16,19 @@ static COLD const char *moved_first_argument(const char *frame, const char *code
     return NULL;
 }
 
-static inline const char *first_argument(const char *frame, const char *code)
+static inline const char *frame_reference(const struct python_layout *layout, const char *frame,
+                                          size_t offset)
 {
-    const struct python_layout *layout = &python_interpreter.layout;
+    return layout->minor >= PYTHON_TAGGED_REFERENCES_SINCE ? reference_at(frame, offset)
+                                                           : pointer_at(frame, offset);
+}
+
+static inline const char *first_argument(const struct python_layout *layout, const char *frame,
+                                         const char *code)
+{
     if (!int_at(code, layout->code.argument_count))
         return NULL;
-    const char *argument = reference_at(frame, layout->frame.locals);
+    const char *argument = frame_reference(layout, frame, layout->frame.locals);
     if (UNLIKELY(!argument) && layout->code.cell_arguments)
         argument = moved_first_argument(frame, code);
     if (UNLIKELY(!argument))
@@ -31,16 +38,16 @@ static inline const char *first_argument(const char *frame, const char *code)
 }
 
 /* False for a frame of the interpreter's own, whose fields are not all set. */
-static inline bool read_frame(const char *frame, struct python_frame *result)
+static inline bool read_frame(const struct python_layout *layout, const char *frame,
+                              struct python_frame *result)
 {
-    const struct python_layout *layout = &python_interpreter.layout;
     if (layout->frame.owner && frame[layout->frame.owner] >= PYTHON_FIRST_SHIM_OWNER)
         return false;
-    result->code = reference_at(frame, layout->frame.code);
+    result->code = frame_reference(layout, frame, layout->frame.code);
     result->position = layout->minor >= PYTHON_INLINE_CODE_SINCE
                            ? (intptr_t)pointer_at(frame, layout->frame.position)
                            : int_at(frame, layout->frame.position);
-    const char *argument = result->first_argument = first_argument(frame, result->code);
+    const char *argument = result->first_argument = first_argument(layout, frame, result->code);
     result->first_argument_type = argument ? pointer_at(argument, PYTHON_OBJECT_TYPE) : NULL;
     return true;
 }
@@ -56,22 +63,39 @@ size_t python_frames(struct python_frame *frames, size_t capacity)
     FOR_EACH_FRAME (frame, thread) {
         if (count == capacity)
             break;
-        count += read_frame(frame, &frames[count]);
+        count += read_frame(&python_interpreter.layout, frame, &frames[count]);
     }
     return count;
 }
 
-uint64_t python_frames_hash(void)
+static inline __attribute__((always_inline)) uint64_t hash_from(const struct python_layout *layout,
+                                                                const char *frame)
 {
-    const char *thread = python_thread();
     uint64_t hash = 0;
-    FOR_EACH_FRAME (frame, thread) {
+    for (; frame; frame = pointer_at(frame, layout->frame.previous)) {
         struct python_frame read;
-        if (read_frame(frame, &read))
+        if (read_frame(layout, frame, &read))
             hash = hash_pair(hash ^ (uintptr_t)read.first_argument_type,
                              (uintptr_t)read.code ^ (uint64_t)read.position << 44);
     }
     return hash;
+}
+
+/* This runs for each allocation, so the usual versions get loops with their offsets built in. */
+uint64_t python_frames_hash(void)
+{
+    const char *thread = python_thread();
+    const char *frame = thread ? python_innermost_frame(thread) : NULL;
+    switch (python_interpreter.layout.minor) {
+    case 11:
+        return hash_from(python_layout_of(11), frame);
+    case 12:
+        return hash_from(python_layout_of(12), frame);
+    case 13:
+        return hash_from(python_layout_of(13), frame);
+    default:
+        return hash_from(&python_interpreter.layout, frame);
+    }
 }
 
 const void *python_first_argument(size_t depth)
@@ -79,7 +103,7 @@ const void *python_first_argument(size_t depth)
     const char *thread = python_thread();
     FOR_EACH_FRAME (frame, thread) {
         struct python_frame read;
-        if (read_frame(frame, &read) && !depth--)
+        if (read_frame(&python_interpreter.layout, frame, &read) && !depth--)
             return read.first_argument;
     }
     return NULL;

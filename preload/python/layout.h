@@ -78,6 +78,7 @@ struct python_layout {
 /* From this version on, code objects have qualified names and hold their instructions, and a
  * frame's position is a pointer to one. Before, it is an int. */
 #define PYTHON_INLINE_CODE_SINCE 11
+#define PYTHON_TAGGED_REFERENCES_SINCE 14
 
 /* NULL for a version that is not known. */
 const struct python_layout *python_layout_of(int minor);

@@ -3,13 +3,15 @@
 #define WORD sizeof(uintptr_t)
 /* The return address and the registers that an x86-64 function pushes first. */
 #define PUSHED_WORDS 7
+/* Addresses fit in 48 bits, and on aarch64 the bits above hold a signature. */
+#define SIGNATURE_BITS 16
 
 /* A frame's words lie in [frame[0].sp, frame[1].sp). */
 __attribute__((no_sanitize("address", "thread"))) static bool
 holds(const struct native_frame *frame, uintptr_t slot, uintptr_t value)
 {
     return slot >= frame[0].sp && slot < frame[1].sp && slot % WORD == 0 &&
-           *(const uintptr_t *)slot << SLOT_BITS == value << SLOT_BITS;
+           *(const uintptr_t *)slot << SIGNATURE_BITS == value << SIGNATURE_BITS;
 }
 
 /* A frame pointer points at the caller's, with the return address after it. */
@@ -43,11 +45,14 @@ static uintptr_t saved_frame_pointer_slot(const struct native_frame *innermost,
     return 0;
 }
 
-static bool add_check(const uintptr_t *origin, uintptr_t slot, uintptr_t value, slot_check **next)
+__attribute__((no_sanitize("address", "thread"))) static bool
+add_check(const uintptr_t *origin, uintptr_t slot, slot_check **next)
 {
     uintptr_t words = (slot - (uintptr_t)origin) / WORD;
-    *(*next)++ = value << SLOT_BITS | words;
-    return slot && words >> SLOT_BITS == 0;
+    if (!slot || words > UINT16_MAX)
+        return false;
+    *(*next)++ = (slot_check){origin[words], (uint16_t)words};
+    return true;
 }
 
 size_t slots_learn(const uintptr_t *origin, const struct native_frame *frames, size_t count,
@@ -56,9 +61,9 @@ size_t slots_learn(const uintptr_t *origin, const struct native_frame *frames, s
     slot_check *next = checks;
     for (const struct native_frame *frame = frames; frame + 1 < frames + count; frame++) {
         if (frame > frames && has_frame_pointer(frame) &&
-            !add_check(origin, saved_frame_pointer_slot(frames, frame), frame->fp, &next))
+            !add_check(origin, saved_frame_pointer_slot(frames, frame), &next))
             return 0;
-        if (!add_check(origin, return_slot(frame), frame[1].ip, &next))
+        if (!add_check(origin, return_slot(frame), &next))
             return 0;
     }
     return (size_t)(next - checks);

@@ -12,11 +12,10 @@
 
 #include "preload/stack/unwind.h"
 
-/*     expected word (48 bits) | the slot, in words from the origin (16 bits)
- *
- * Addresses fit in 48 bits, and on aarch64 the bits above hold a signature. */
-typedef uint64_t slot_check;
-#define SLOT_BITS 16
+typedef struct __attribute__((packed)) {
+    uintptr_t word; /* as it was found there: on aarch64, with its signature */
+    uint16_t slot;  /* in words from the origin */
+} slot_check;
 
 /* `frames[0]` is the function whose frame address is `origin`. Stores up to two checks a frame, and
  * returns how many, or 0 for a stack that cannot be recognised this way. */
@@ -28,11 +27,9 @@ size_t slots_learn(const uintptr_t *origin, const struct native_frame *frames, s
 __attribute__((no_sanitize("address", "thread"))) static inline bool
 slots_match(const uintptr_t *origin, const slot_check *checks, size_t count)
 {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < count; i++) {
-        uint16_t slot = (uint16_t)checks[i];
-        if ((origin[slot] << SLOT_BITS | slot) != checks[i])
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++)
+        if (origin[checks[i].slot] != checks[i].word)
             return false;
-    }
     return true;
 }

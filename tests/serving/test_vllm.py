@@ -108,7 +108,9 @@ def test_grpo_with_a_colocated_server(launch):
     assert device["steps"] == 4
     assert device["highest"]["optimizer"] == pytest.approx(result["state"], abs=MIB)
     assert device["highest"]["gradient"] == pytest.approx(result["policy"], abs=MIB)
-    assert result["policy"] in [model["bytes"] for model in device["models"]]
+    assert device["models"][0]["name"] == "trainer.model"
+    assert device["models"][0]["bytes"] == pytest.approx(result["policy"], abs=MIB)
+    assert device["theory_difference"] is None
     assert device["kv_cache"]["tokens"]
     assert device["whole_device"]["unattributed"] == 0
     assert {finding["kind"] for finding in report["findings"]} <= {"kv_budget"}

@@ -25,6 +25,8 @@ static enum term_of_use term_of(const struct event *event)
 {
     if (event->bucket == BUCKET_OTHER)
         return event->verdict == VERDICT_KEPT_ONCE ? FOR_GOOD : NEVER;
+    if (event->verdict == VERDICT_KV_CACHE)
+        return FOR_GOOD;
     if (event->bucket == BUCKET_ACTIVATION && event->phase != PHASE_INFERENCE)
         return FOR_THE_STEP;
     if (event->bucket == BUCKET_PARAMETER && event->verdict != VERDICT_REPLACES_PARAMETER)
