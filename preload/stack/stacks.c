@@ -88,7 +88,8 @@ static void forget_native(struct stack_cache *cache)
 static struct native_record *remember_native(struct stack_cache *cache, uint64_t key,
                                              const struct resolved_stack *resolved)
 {
-    size_t words = sizeof(struct native_record) / sizeof(uint64_t) + resolved->check_count;
+    size_t bytes = sizeof(struct native_record) + resolved->check_count * sizeof(slot_check);
+    size_t words = (bytes + sizeof *cache->records - 1) / sizeof *cache->records;
     if (cache->records_used + words > RECORD_WORDS || cache->native.count >= REMEMBERED_STACKS)
         forget_native(cache);
     if (!cache->records && !(cache->records = malloc(RECORD_WORDS * sizeof *cache->records)))
