@@ -102,5 +102,8 @@ void variant_chunked_loss(struct variant *variant, uint64_t parts)
         added.bucket = BUCKET_TEMPORARY;
         sum->born = pass->forward_end - 0.5;
         variant_add(variant, added);
+        /* It is a view of its transpose, so the engine adds the two into a third. */
+        added.born += UNTIL_ADDED / 2;
+        variant_add(variant, added);
     }
 }
