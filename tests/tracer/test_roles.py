@@ -44,7 +44,7 @@ seen = {
     "sparse": train(lambda: square("cpu").to_sparse(), lambda t: (t * t).to_dense()),
     "subclass": train(lambda: square().as_subclass(Plain)),
     "wrapper": train(lambda: TwoTensor(square(), square())),
-    "dtensor": train(sharded),
+    "dtensor": train(sharded, torch.sin),
     "functorch": list(torch.func.vmap(torch.func.grad(lambda t: t.sin().sum()))(square()).shape),
 }
 with FakeTensorMode():

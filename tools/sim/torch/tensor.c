@@ -118,7 +118,7 @@ static struct value from_handle(void **handle)
 struct value tensor_retain(const struct value *value)
 {
     void **handle = NULL;
-    TORCH_FUNCTION(getter, "aoti_torch_new_tensor_handle")(value, &handle);
+    TORCH_FUNCTION(getter, "aoti_torch_assign_tensors_out")(value, &handle);
     return from_handle(handle);
 }
 
