@@ -19,7 +19,7 @@
 /* Each reason leaves some for those that are more pressing. */
 static const uint64_t allowances[] = {
     [TRACE_CENSUS_GROWTH] = 1000 * MILLISECOND,
-    [TRACE_CENSUS_STEP] = 1200 * MILLISECOND,
+    [TRACE_CENSUS_STEP] = 1400 * MILLISECOND,
     [TRACE_CENSUS_EXIT] = 1900 * MILLISECOND,
     [TRACE_CENSUS_FAILURE] = 1900 * MILLISECOND,
 };

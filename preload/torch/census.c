@@ -201,9 +201,7 @@ void census_note_mark(const char *label)
     static const char step[] = "Optimizer.step#", clearing[] = "Optimizer.zero_grad#";
     if (!strncmp(label, step, sizeof step - 1)) {
         unsigned steps = __atomic_add_fetch(&progress.optimizer_steps, 1, __ATOMIC_RELAXED);
-        if (has_gained_a_model() && steps > 1)
-            census_request(TRACE_CENSUS_GROWTH);
-        if (steps == 2 || steps == 4)
+        if ((has_gained_a_model() && steps > 1) || steps == 2 || steps == 4)
             census_request(TRACE_CENSUS_STEP);
     } else if (ACQUIRE(progress.optimizer_steps) && !ACQUIRE(progress.has_seen_end_of_step) &&
                !strncmp(label, clearing, sizeof clearing - 1)) {

@@ -271,7 +271,9 @@ static enum verdict judge_outside(const struct judge *judge, const struct case_f
         return VERDICT_BATCH;
     if (block->evidence & SEEN_GRADIENT_CARE)
         return is_kept(block) ? VERDICT_NO_EVIDENCE : VERDICT_OPTIMIZER_SCRATCH;
-    if (is_update(block) && !(is_saved(block) && block->flags & EVENT_GRAD_ON))
+    bool is_kept_by_graph =
+        is_saved(block) && block->flags & EVENT_GRAD_ON && block->fate == FATE_LONG;
+    if (is_update(block) && !is_kept_by_graph)
         return judge_update(judge, block);
 
     bool in_forward = block->tracker->forward_begun;
