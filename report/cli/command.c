@@ -149,7 +149,7 @@ char **command_parse(const struct command *command, int argc, char **argv, void 
     bool goes_on = true;
     optind = 0;
     for (int code; goes_on && (code = getopt_long(argc, argv, letters, rows.items, NULL)) != -1;)
-        goes_on = code == ':' || code == '?' || (size_t)code >= targets.count
+        goes_on = code == ':' || code == '?' || !targets.items
                       ? refuse(command, code, argv[optind - 1], error)
                       : apply(command, targets.items[code], error);
     ARRAY_FREE(&rows);

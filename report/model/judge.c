@@ -271,8 +271,8 @@ static enum verdict judge_outside(const struct judge *judge, const struct case_f
         return VERDICT_BATCH;
     if (block->evidence & SEEN_GRADIENT_CARE)
         return is_kept(block) ? VERDICT_NO_EVIDENCE : VERDICT_OPTIMIZER_SCRATCH;
-    bool is_kept_by_graph =
-        is_saved(block) && block->flags & EVENT_GRAD_ON && block->fate == FATE_LONG;
+    bool is_kept_by_graph = is_saved(block) && block->flags & EVENT_GRAD_ON &&
+                            block->fate == FATE_LONG && !(block->roles & BLOCK_LEAF);
     if (is_update(block) && !is_kept_by_graph)
         return judge_update(judge, block);
 
