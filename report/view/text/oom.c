@@ -1,6 +1,7 @@
 /* The verdict that leads the report of a run that died, and a word on failures it survived. */
 #include <limits.h>
 
+#include "report/analysis/advice/advice.h"
 #include "report/analysis/advice/plan.h"
 #include "report/analysis/cache/cache.h"
 #include "report/read/shape_text.h"
@@ -238,6 +239,24 @@ void text_verdict(struct screen *screen, const struct device_report *device, int
         text_plan(screen, device, plan_lines);
 }
 
+/* The change that most people try first, where the plan has chosen others. */
+static void text_smaller_batch(struct screen *screen, const struct device_report *device)
+{
+    const struct plan *plan = device->plan;
+    if (!plan || !plan->fits || !device->advice || device->cache->what_if.best)
+        return;
+    ARRAY_FOREACH (remedy, &plan->remedies)
+        if (remedy->change == CHANGE_ACCUMULATION)
+            return;
+    ARRAY_FOREACH (remedy, &device->advice->remedies) {
+        if (remedy->change != CHANGE_ACCUMULATION || remedy->peak > device->cache->fatal->room)
+            continue;
+        screen_pad(screen, 2);
+        screen_wrap(screen, STYLE_PLAIN, 2, "Or %s, which alone peaks at about %s: %s",
+                    remedy->title, SIZE(remedy->peak), remedy->words);
+    }
+}
+
 void text_oom(struct screen *screen, const struct device_report *device)
 {
     const struct failure *failure = device->cache->fatal;
@@ -249,6 +268,8 @@ void text_oom(struct screen *screen, const struct device_report *device)
     /* A setting that lets the step through is all that a plan would come to. */
     if (!plan_is_the_fix(device) && !device->request->target.bytes && !device->cache->what_if.best)
         text_plan(screen, device, INT_MAX);
+    if (!device->request->target.bytes)
+        text_smaller_batch(screen, device);
     text_whole_gpu(screen, device, failure);
     /* Otherwise the tables of the peak, which follow, hold much the same bytes. */
     if (!failure->is_near_peak)
