@@ -66,10 +66,13 @@ static uint64_t group_elements(const struct weight_group *group)
 
 static void list_trained(struct traits *traits, const struct device_report *device)
 {
+    /* Keras gives an optimizer its weights only when it builds it. */
+    bool any_optimized = false;
+    ARRAY_FOREACH (optimizer, &device->model.inventory->optimizers)
+        any_optimized |= optimizer->elements > 0;
     ARRAY_FOREACH (tensor, &device->model.inventory->tensors)
         if (tensor->role == TENSOR_WEIGHT && tensor->is_trained && !tensor->is_repeat &&
-            tensor->device == device->info->index &&
-            (tensor->is_optimized || !device->model.inventory->optimizers.count))
+            tensor->device == device->info->index && (tensor->is_optimized || !any_optimized))
             add_to_group(&traits->trained, &device->catalog->shapes.items[tensor->shape], 1);
 }
 

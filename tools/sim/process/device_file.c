@@ -10,7 +10,9 @@ static const char *simulated_path(const char *path)
 #define REAL(function, symbol)                                                                     \
     ({                                                                                             \
         static __typeof__(function) *_Atomic real;                                                 \
-        (__typeof__(function) *)real ?: (real = dlsym(RTLD_NEXT, symbol));                         \
+        if (!real)                                                                                 \
+            real = dlsym(RTLD_NEXT, symbol);                                                       \
+        (__typeof__(function) *)real;                                                              \
     })
 
 /* Python's os.stat(), and the same where it was built for glibc before 2.33. */
