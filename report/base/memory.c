@@ -22,9 +22,10 @@ static void *checked(void *memory)
 /* Large tables are read all over, and with small pages most reads would miss the TLB. */
 static void *in_huge_pages(void *memory, size_t size)
 {
-    size_t lead = (uintptr_t)memory % (size_t)getpagesize();
-    if (size >= LEAST_FOR_HUGE_PAGES)
+    if (size >= LEAST_FOR_HUGE_PAGES) {
+        size_t lead = (uintptr_t)memory % (size_t)getpagesize();
         madvise((char *)memory - lead, lead + size, MADV_HUGEPAGE);
+    }
     return memory;
 }
 

@@ -16,7 +16,7 @@ bool calls_begin(struct calls *calls, callee opener, bool may_train)
     calls->worker = 0;
     calls->used_weights = false;
     if (!continues)
-        facts_of(calls, opener)->pass = calls->passes;
+        calls_count_in(calls, opener);
     return continues;
 }
 
@@ -28,7 +28,7 @@ void calls_count_in(struct calls *calls, callee part)
 void calls_see_work(struct calls *calls, callee worker, uint32_t round, bool uses_weights)
 {
     if (uses_weights && !calls->used_weights)
-        facts_of(calls, calls->opener)->pass = calls->passes;
+        calls_count_in(calls, calls->opener);
     calls->used_weights |= uses_weights;
     if (worker != calls->worker)
         count_round(&facts_of(calls, worker)->worked, round);

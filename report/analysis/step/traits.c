@@ -83,7 +83,6 @@ static uint32_t stock_time(const struct device_report *device, uint32_t usual)
     return device->info->framework->names_work && device->model.steps ? 0 : usual;
 }
 
-/* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
 /* An optimizer that runs in backward's hooks leaves none. */
 static bool keeps_gradients(const struct sample *sample)
 {
@@ -93,6 +92,7 @@ static bool keeps_gradients(const struct sample *sample)
     return false;
 }
 
+/* Takes stock at the end of backward, when all gradients are there, or else of the last forward. */
 static void count_weights(struct traits *traits, const struct device_report *device,
                           const struct sample *sample)
 {
