@@ -13,6 +13,7 @@
 #include <libunwind.h>
 #endif
 
+#include "preload/base/aside.h"
 #include "preload/base/lock.h"
 #include "preload/base/signals.h"
 #include "preload/symbols.h"
@@ -122,6 +123,13 @@ static bool set_up(void)
     return works;
 }
 
+/* In the global scope, its _Unwind_* functions would take over the program's exceptions. */
+static void load(void *is_loaded)
+{
+    *(bool *)is_loaded = dlopen(LIBUNWIND, RTLD_NOW | RTLD_LOCAL);
+    dlerror();
+}
+
 void unwind_prepare(void)
 {
     static bool has_tried;
@@ -130,11 +138,10 @@ void unwind_prepare(void)
     const char *choice = getenv("VRAMTRACE_UNWINDER");
     if (choice && !strcmp(choice, "libgcc"))
         return;
-    /* In the global scope, its _Unwind_* functions would take over the program's exceptions. */
-    if (!dlopen(LIBUNWIND, RTLD_NOW | RTLD_LOCAL)) {
-        dlerror();
+    bool is_loaded = false;
+    aside_with_streams(load, &is_loaded); /* the loader opens, reads and closes files */
+    if (!is_loaded)
         return;
-    }
     libunwind.get_context = symbol_in(LIBUNWIND, NAME_OF(UNW_ARCH_OBJ(getcontext)));
     libunwind.init = symbol_in(LIBUNWIND, NAME_OF(unw_init_local));
     libunwind.get_register = symbol_in(LIBUNWIND, NAME_OF(unw_get_reg));

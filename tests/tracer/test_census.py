@@ -76,7 +76,7 @@ def test_census_can_be_turned_off(play, traced):
 
 @pytest.mark.parametrize(
     "objects",
-    [3_000_000, pytest.param(50_000_000, marks=[pytest.mark.slow, pytest.mark.exhaustive])],
+    [3_000_000, pytest.param(50_000_000, marks=pytest.mark.exhaustive)],
 )
 def test_census_stops_at_its_budget_and_says_so(build, play, traced, objects):
     device, output = play(sys.executable, "large_heap", objects)

@@ -1,7 +1,9 @@
 """The program's descriptors and signal handlers stay its own."""
 
+import platform
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -62,6 +64,14 @@ def test_another_thread_may_replace_descriptors_all_the_time(build, traced, own,
         found = count_events(build, traced.folder / "trace.bin")
         assert (found.complete, found.block_events) == (True, 2 * (pairs + 2))
     assert "main" in read_events(build, traced.folder / "trace.bin", "alloc")[0].native
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="libgcc unwinds there")
+def test_libunwind_is_loaded_with_no_descriptor_of_the_programs(traced, own):
+    actions = traced.actions("replace-descriptors own frames 1 say ready wait -")
+    with traced.start(["prlimit", "--nofile=300", *actions]) as process:
+        assert process.stdout.readline() == "ready\n"
+        assert "libunwind.so" in Path(f"/proc/{process.pid}/maps").read_text()
 
 
 @pytest.mark.parametrize("before", ["", "pairs 1"])
