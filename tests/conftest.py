@@ -4,6 +4,14 @@ from harness.build import ROOT, Build
 from harness.gpu import Gpu
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """An exhaustive test is a slow one too, so that `make test` leaves it out."""
+    for item in items:
+        if item.get_closest_marker("exhaustive"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def build():
     """The built programs: in $VRAMTRACE_BUILD, else in build/."""

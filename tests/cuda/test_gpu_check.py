@@ -196,7 +196,6 @@ def test_only_an_unsupported_kind_is_excused(gpu_check, on_strict_driver, error,
 
 
 @pytest.mark.exhaustive
-@pytest.mark.slow
 def test_real_jax_passes_a_sound_tracer_and_fails_a_broken_one(gpu_check):
     flags = (*SIMULATED, "--only", *JAX_CHECKS, "--python", xla_python())
     checked = gpu_check(*flags)
@@ -245,7 +244,6 @@ def test_compile_passes_where_there_is_a_compiler(gpu_check):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.slow
 @pytest.mark.parametrize("fault", CAUGHT_WITH_PYTORCH)
 def test_a_broken_tracer_fails_with_pytorch(gpu_check, fault):
     checked = gpu_check(*SIMULATED, "--only", *CAUGHT_WITH_PYTORCH[fault], fault=fault)

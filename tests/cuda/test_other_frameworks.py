@@ -73,7 +73,6 @@ def run_keras(build, python, folder, *arguments, **variables):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-@pytest.mark.slow
 @pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "case", ["fit", "fit momentum", "tape", "mixed", "recompute", "mirrored", "raw"]

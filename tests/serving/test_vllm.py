@@ -25,7 +25,6 @@ CONFIG = {
 }
 
 pytestmark = [
-    pytest.mark.slow,
     pytest.mark.exhaustive,
     pytest.mark.skipif(not ENVIRONMENT.exists(), reason="`make test-serving` installs vLLM"),
 ]

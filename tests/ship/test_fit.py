@@ -307,7 +307,6 @@ def test_without_simulate_it_takes_the_gpu_that_is_there(fit, gpu):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.slow
 def test_the_fullest_rank_sets_the_limit(fit):
     head = "import os, torch\nrank = int(os.environ['RANK'])\ntorch.cuda.set_device(rank)"
     (fit.folder / "train.py").write_text(head + script(step="train(value * (1 + rank))"))

@@ -118,7 +118,6 @@ def test_every_requirement_has_a_version():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.slow
 def test_pip_builds_from_a_git_url_without_a_cuda_toolkit(tmp_path):
     repository = tmp_path / "repository"
     ignored = shutil.ignore_patterns(".git", ".venv", "build", "dist", ".*_cache")

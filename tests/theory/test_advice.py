@@ -139,7 +139,7 @@ def slow(*values):
 
 
 def exhaustive(*values):
-    return pytest.param(*values, marks=[pytest.mark.slow, pytest.mark.exhaustive])
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
 
 
 def advice_of(run):

@@ -51,7 +51,7 @@ def check(gpu, job, plans, tolerance=0.05):
 
 
 def missed(why, *values):
-    marks = [pytest.mark.slow, pytest.mark.exhaustive, pytest.mark.xfail(reason=why)]
+    marks = [pytest.mark.exhaustive, pytest.mark.xfail(reason=why)]
     return pytest.param(*values, marks=marks)
 
 

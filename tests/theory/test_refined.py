@@ -62,7 +62,6 @@ def test_a_sample_of_the_grid(check):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.slow
 @pytest.mark.parametrize("family", [config["model_type"] for config in MAIN_FAMILIES])
 def test_the_whole_grid(check, family):
     check([job for job in MAIN_GRID if job["config"]["model_type"] == family])
