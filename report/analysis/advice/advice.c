@@ -135,9 +135,7 @@ static bool leaks(const struct device_report *device)
 static const struct finding *uncured_waste(const struct device_report *device)
 {
     ARRAY_FOREACH (finding, &device->findings)
-        if (has_word(" failed_attempt stale_model no_backward gc_delay math_attention second_order "
-                     "dense_embedding graph_pools giant_tensor outlier_batch upcast ",
-                     finding->kind))
+        if (finding->traits & KIND_HAS_OWN_CURE)
             return finding;
     return NULL;
 }
@@ -220,6 +218,21 @@ static void make_plan(struct adviser *adviser, struct traced_job *job, struct ta
         plan->caveat = "Memory grows with each step, so this holds only until the leak fills it.";
 }
 
+/* A plan puts off accumulation, which is what most people would try first. */
+static const struct remedy *find_smaller_batch(const struct device_report *device)
+{
+    const struct plan *plan = device->plan;
+    if (!plan->fits || !device->cache->fatal || device->cache->what_if.best)
+        return NULL;
+    ARRAY_FOREACH (remedy, &plan->remedies)
+        if (remedy->change == CHANGE_ACCUMULATION)
+            return NULL;
+    ARRAY_FOREACH (remedy, &device->advice->remedies)
+        if (remedy->change == CHANGE_ACCUMULATION && remedy->peak <= device->cache->fatal->room)
+            return remedy;
+    return NULL;
+}
+
 static void finish(void *state, struct device_report *device)
 {
     struct adviser *adviser = state;
@@ -244,6 +257,7 @@ static void finish(void *state, struct device_report *device)
     if (plans) {
         make_plan(adviser, &job, target);
         defer_to_waste(&adviser->plan, device);
+        adviser->report.smaller_batch = device->advice ? find_smaller_batch(device) : NULL;
     }
     traced_job_deinit(&job);
 }

@@ -11,8 +11,9 @@ struct advice_report {
     uint32_t step;
     uint64_t peak; /* of that step */
     bool partial;  /* the step was cut short, so all figures are of its first part */
-    ARRAY(struct remedy) remedies; /* the lowest peak first */
-    ARRAY(struct remedy) withheld; /* those that have no estimate */
+    ARRAY(struct remedy) remedies;      /* the lowest peak first */
+    ARRAY(struct remedy) withheld;      /* those that have no estimate */
+    const struct remedy *smaller_batch; /* where it alone would do in place of the plan; or NULL */
 };
 
 /* Runs after the theory, on its sample of one step, and after the findings. */

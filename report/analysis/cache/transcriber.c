@@ -103,6 +103,18 @@ static bool calls_empty_cache(const struct catalog *catalog, uint32_t stack)
     return false;
 }
 
+/* PyTorch empties the cache by itself before it warms up or captures a graph. */
+static void put_empty_cache(struct transcriber *self, uint32_t stack)
+{
+    bool is_for_graph = false;
+    for (; stack && !is_for_graph; stack = stack_caller(self->catalog, stack)) {
+        const char *file = stack_frame(self->catalog, stack)->file;
+        is_for_graph = strstr(file, "torch/cuda/graphs.py") ||
+                       strstr(file, "torch/_inductor/cudagraph_trees.py");
+    }
+    put(self, (struct request){.kind = REQUEST_EMPTY_CACHE, .name = is_for_graph});
+}
+
 /* A request that fails may have mapped some pages first, which the model cannot know. */
 static void begin_shortage(struct transcriber *self)
 {
@@ -146,7 +158,7 @@ static void judge_release(struct transcriber *self, const struct event *next)
             self->requests.full_at = MIN(wanted, self->requests.full_at ?: wanted);
         begin_shortage(self);
     } else {
-        put(self, (struct request){.kind = REQUEST_EMPTY_CACHE});
+        put_empty_cache(self, self->release.stack);
     }
     self->release.bytes = 0;
 }
@@ -200,7 +212,6 @@ static void see_free_memory(struct transcriber *self)
 /* What CUDA grants and refuses corrects the figure for what others hold. */
 static void see_segment(struct transcriber *self, const struct event *event)
 {
-
     self->requests.most_reserved = MAX(self->requests.most_reserved, self->ledger.reserved);
     uint64_t left =
         less_or_zero(self->requests.device_bytes, device_ledger_resident(&self->ledger));
@@ -238,7 +249,6 @@ static void see_refusal(struct transcriber *self, const struct event *event)
 
 static void see_release(struct transcriber *self, const struct event *event)
 {
-
     if (event->flags & EVENT_RESTORED)
         return;
     if (self->grew)
@@ -318,7 +328,7 @@ static __attribute__((noinline)) void see_other(struct transcriber *self, const 
     case EVENT_MARK:
         self->requests.shares_memory |= !strcmp(texts[event->text], "cuda_ipc");
         if (empties_cache(self->catalog, event))
-            put(self, (struct request){.kind = REQUEST_EMPTY_CACHE});
+            put_empty_cache(self, event->stack);
         return;
     case EVENT_GAP:
         self->requests.has_gap = true;

@@ -11,3 +11,8 @@ struct holder {
     uint64_t bytes, tensors;
     uint64_t will_reach; /* once it has as many entries as its bound allows; 0 without one */
 };
+
+static inline bool is_outside_python(const struct listed_holder *holder)
+{
+    return !holder || holder->root == ROOT_NONE || holder->root == ROOT_NATIVE;
+}

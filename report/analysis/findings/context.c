@@ -157,7 +157,7 @@ struct finding *finding_add(const struct context *context, uint64_t bytes, uint3
         .bytes = bytes,
         .stack = stack,
         .location = location_of(device->source, device->origins, stack),
-        .can_cause_failure = context->kind->can_cause_failure,
+        .traits = context->kind->traits,
     };
     for (size_t i = 0; i < MOST_FIGURES; i++)
         finding->figures[i].name = context->kind->figures[i];

@@ -5,7 +5,7 @@
 
 struct finding_kind {
     const char *name;
-    bool can_cause_failure;
+    unsigned traits;
     const char *figures[MOST_FIGURES];
 };
 

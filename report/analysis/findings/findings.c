@@ -25,7 +25,7 @@ static const struct row {
     enum requirement need;
     struct finding_kind kind;
 } rows[] = {
-#define FINDING(kind, need, fills, ...) {&kind##_detector, need, {#kind, fills, {__VA_ARGS__}}},
+#define FINDING(kind, need, traits, ...) {&kind##_detector, need, {#kind, traits, {__VA_ARGS__}}},
 #include "report/analysis/findings/kinds.def"
 };
 
@@ -79,43 +79,39 @@ static bool outweighs_cache(const struct finding *finding, const struct failure 
     if (!strcmp(finding->kind, "graph_pools"))
         return failure->cause == CAUSE_GRAPH_POOLS;
     uint64_t unused = less_or_zero(failure->room, failure->account.mark.allocated);
-    return has_word(" leak second_order deferred_backward giant_tensor ", finding->kind) &&
+    return finding->traits & KIND_GROWS &&
            finding->bytes >=
                MAX(MAX(failure->bytes, unused), failure->account.mark.allocated / GROWTH_PARTS);
 }
 
 /* The largest finding that can fill the GPU, and whose cure would make up for what the job lacks.
- * Some kinds are the request's own story, and explain it whatever their size. */
+ * A story comes before those, in the table's order. */
 static const struct finding *find_culprit(const struct device_report *device)
 {
     const struct failure *failure = device->cache->fatal;
     if (!failure)
         return NULL;
-    static const char *const stories[] = {"failed_attempt", "outlier_batch", "kv_budget"};
-    for (size_t i = 0; i < COUNT_OF(stories); i++)
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
         ARRAY_FOREACH (finding, &device->findings)
-            if (!strcmp(finding->kind, stories[i]))
+            if (finding->traits & KIND_IS_STORY && finding->kind == rows[i].kind.name)
                 return finding;
     bool tensors_fill = failure->cause == CAUSE_TENSORS || failure->cause == CAUSE_FULL;
     /* One that was measured at the failure would have grown with the rest of the step. */
     uint64_t enough = MIN(failure->lacking ?: failure->bytes, failure->account.mark.allocated / 2);
     ARRAY_FOREACH (finding, &device->findings)
-        if (finding->can_cause_failure &&
+        if (finding->traits & KIND_FILLS &&
             (tensors_fill ? finding->bytes >= enough
                           : failure->cause != CAUSE_OUTSIDE && outweighs_cache(finding, failure)))
             return finding;
     return NULL;
 }
 
-/* These hold the same bytes all through the step. The cure of any other changes the step itself. */
 static uint64_t need_once_cured(const struct device_report *device)
 {
-    static const char *const holders[] = {"leak", "stale_model", "failed_attempt"};
     const struct need *need = device->culprit ? device->cache->fatal->need : NULL;
-    for (size_t i = 0; need && i < COUNT_OF(holders); i++)
-        if (!strcmp(device->culprit->kind, holders[i]))
-            return less_or_zero(need->bytes, device->culprit->bytes);
-    return 0;
+    return need && device->culprit->traits & KIND_ONLY_HOLDS
+               ? less_or_zero(need->bytes, device->culprit->bytes)
+               : 0;
 }
 
 static void finish(void *state, struct device_report *device)

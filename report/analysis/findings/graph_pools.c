@@ -39,38 +39,67 @@ static uint64_t count_pools(const struct account *account)
     return count;
 }
 
+struct cure {
+    uint64_t peak; /* reserved; 0 where unknown */
+    const char *how, *advice;
+};
+
+static struct cure cure_by_hand(const struct what_if *what_if)
+{
+    return (struct cure){
+        what_if->pool_peaks[POOLS_SHARED], "with one shared pool",
+        "Make `pool = torch.cuda.graph_pool_handle()` once, pass `pool=pool` to "
+        "every capture, and capture the largest first. Such graphs must not run at "
+        "the same time, and each may overwrite another's outputs."};
+}
+
+/* Its graphs share a pool already. Where each outgrew the segments of the last, a run with the
+ * largest first reserves what one with expandable segments does. */
+static struct cure cure_compiled(const struct what_if *what_if, uint64_t captures,
+                                 uint64_t reserved)
+{
+    struct cure without = {what_if->pool_peaks[POOLS_NONE], "without them",
+                           "Compile without CUDA graphs: the default mode, or "
+                           "`mode=\"max-autotune-no-cudagraphs\"`. Steps of small kernels get "
+                           "slower."};
+    ARRAY_FOREACH (prediction, &what_if->predictions) {
+        uint64_t peak = prediction->outcome.peak_reserved;
+        if (captures > 1 && prediction->usual && prediction->settings.expandable &&
+            !prediction->outcome.stopped &&
+            cache_matters(less_or_zero(without.peak ?: reserved, peak), reserved, GAP_SHARE))
+            return (struct cure){peak, "with no segment outgrown",
+                                 "Each new input shape is captured anew. Run the largest shape "
+                                 "first, as a warm-up, or pad all inputs to one shape."};
+    }
+    return without;
+}
+
 static void finish(void *state, const struct context *context)
 {
     AUTO_FREE struct captures *captures = state;
     const struct cache_report *cache = context->device->cache;
     const struct account *account = cache->worst;
     uint64_t idle = account->parts[PART_GRAPH_POOLS], pools = count_pools(account);
+    uint64_t reserved = account->mark.reserved;
     bool is_compiled = captures->compiled > captures->count / 2;
     /* One pool is what a graph that was asked for costs. */
     if (!captures->count || (pools < 2 && !is_compiled))
         return;
-    uint64_t replayed = cache->what_if.pool_peaks[is_compiled ? POOLS_NONE : POOLS_SHARED];
-    uint64_t saving = replayed ? MIN(idle, less_or_zero(account->mark.reserved, replayed)) : 0;
-    if (!cache_matters(saving, account->mark.reserved, GAP_SHARE) &&
+    struct cure cure = is_compiled ? cure_compiled(&cache->what_if, captures->count, reserved)
+                                   : cure_by_hand(&cache->what_if);
+    uint64_t saving = cure.peak ? MIN(idle, less_or_zero(reserved, cure.peak)) : 0;
+    if (!cache_matters(saving, reserved, GAP_SHARE) &&
         !(saving && died_of(cache, CAUSE_GRAPH_POOLS)))
         return;
     struct finding *finding = finding_add(context, saving, captures->stack);
     finding->estimated = true;
-    finding->summary = xasprintf(
-        "%s captured %" PRIu64 " CUDA graph%s, and %s lies idle in %" PRIu64 " private pool%s. "
-        "Replayed %s, the run reserves %s.",
-        is_compiled ? "torch.compile" : "The program", captures->count,
-        captures->count == 1 ? "" : "s", SIZE(idle), pools, pools == 1 ? "" : "s",
-        is_compiled ? "without them" : "with one shared pool", SIZE(replayed));
-    finding->advice = xstrdup(
-        is_compiled
-            ? "Compile without CUDA graphs: the default mode, or "
-              "`mode=\"max-autotune-no-cudagraphs\"`. Steps of small kernels get slower. If each "
-              "new input shape is captured, padding to one shape helps too."
-            : "Make `pool = torch.cuda.graph_pool_handle()` once, pass `pool=pool` to every "
-              "capture, "
-              "and capture the largest first. Such graphs must not run at the same time, and each "
-              "may overwrite another's outputs.");
+    finding->summary = xasprintf("%s captured %" PRIu64
+                                 " CUDA graph%s, and %s lies idle in %" PRIu64 " private pool%s. "
+                                 "Replayed %s, the run reserves %s.",
+                                 is_compiled ? "torch.compile" : "The program", captures->count,
+                                 captures->count == 1 ? "" : "s", SIZE(idle), pools,
+                                 pools == 1 ? "" : "s", cure.how, SIZE(cure.peak));
+    finding->advice = xstrdup(cure.advice);
     finding_set(finding, "idle", idle);
     finding_set(finding, "pools", pools);
     finding_set(finding, "graphs", captures->count);

@@ -45,11 +45,6 @@ static bool ran_during(const struct backward_calls *calls, const struct leak *le
     return calls->last_event > leak->sum.first_event && calls->first_event < leak->sum.last_event;
 }
 
-static bool is_outside_python(const struct listed_holder *holder)
-{
-    return !holder || holder->root == ROOT_NONE || holder->root == ROOT_NATIVE;
-}
-
 /* Without a holder the copies may as well be in a graph that something keeps. */
 bool leak_is_of_autocast(const struct leak *leak)
 {

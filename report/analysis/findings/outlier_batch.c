@@ -38,7 +38,7 @@ static void *start(const struct context *context)
     return context->loopless ? NULL : xcalloc(1, sizeof(struct batches));
 }
 
-/* A batch starts with its input or its forward pass, after a backward pass or in a new step. */
+/* A batch starts with its input or its forward pass, after a backward pass or a whole step. */
 static void consume(void *state, const struct context *context, const struct event *events,
                     size_t count)
 {
@@ -50,8 +50,9 @@ static void consume(void *state, const struct context *context, const struct eve
             batches->list.items[batches->list.count - 1].has_failed = true;
         if (event->kind != EVENT_ALLOC || event->flags & EVENT_RESTORED || !context->in_window)
             continue;
-        batches->is_open &=
-            event->phase != PHASE_BACKWARD && (event->step == batches->step || !batches->has_pass);
+        bool is_next = event->step != batches->step ||
+                       (event->phase == PHASE_BETWEEN && event->bucket == BUCKET_INPUT);
+        batches->is_open &= event->phase != PHASE_BACKWARD && !(is_next && batches->has_pass);
         batches->step = event->step;
         if (!batches->is_open && event->step && is_batch_work(event)) {
             *ARRAY_PUSH(&batches->list) = (struct batch){
@@ -105,8 +106,7 @@ static void compare_events(void *state, const struct context *context, const str
             comparison->at++;
         bool is_suspect = comparison->at == comparison->suspect;
         if ((event->kind != EVENT_ALLOC && event->kind != EVENT_OUT_OF_MEMORY) ||
-            !is_batch_work(event) || index < batches[0].first_event ||
-            comparison->at > comparison->suspect ||
+            !is_batch_work(event) || comparison->at > comparison->suspect ||
             (!is_suspect && batches[comparison->at].work > comparison->bar))
             continue;
         const struct shape *shape = context_shape(context, event->shape);

@@ -50,7 +50,7 @@ static char *word_advice(const struct finding *finding, const struct context *co
     char *release = word_release(holder);
     if (release)
         return release;
-    if (holder->listed->root == ROOT_NONE || holder->listed->root == ROOT_NATIVE)
+    if (is_outside_python(holder->listed))
         return xstrdup("No Python variable leads to them. Before the next model is built, call "
                        "`zero_grad()` on the old one and move it with `.cpu()`.");
     if (holder->listed->traits & HOLDER_IS_COLLECTION)

@@ -78,7 +78,8 @@ static bool obey(struct player *player, const struct request *request)
         set_settings(player, player->recorded);
         return !request->name || is_within_device(allocator);
     case REQUEST_EMPTY_CACHE:
-        allocator_empty_cache(allocator);
+        if (!request->name || player->plan->pools != POOLS_NONE)
+            allocator_empty_cache(allocator);
         return true;
     case REQUEST_EMPTY_ARENA:
         allocator_empty_arena(allocator, request->arena);

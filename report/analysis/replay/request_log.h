@@ -25,7 +25,7 @@ enum request_kind {
     REQUEST_SETTINGS,    /* `name` numbers the recorded settings */
     REQUEST_OUTSIDE,     /* from here on others hold `size` bytes of the device */
     REQUEST_ASLEEP,      /* from here on `size` reserved bytes take no room */
-    REQUEST_EMPTY_CACHE, /* the program's own call */
+    REQUEST_EMPTY_CACHE, /* the program's own call; `name` is 1 if it is for a graph's sake */
     REQUEST_EMPTY_ARENA, /* a private pool is given up */
     REQUEST_FAILED,      /* the allocator could not find `size` bytes */
     REQUEST_REFUSED,     /* CUDA refused another library `size` bytes */

@@ -44,11 +44,14 @@ static uint32_t stride_of(const struct sample *draft, const struct inventory *in
     return 0;
 }
 
+/* The same work keeps far less under a checkpoint. */
 static bool blocks_alike(const struct sample *draft, const struct sample_block *left,
                          const struct sample_block *right)
 {
+    uint64_t differences =
+        block_origin(draft, left)->evidence ^ block_origin(draft, right)->evidence;
     return block_request(draft, left) == block_request(draft, right) &&
-           same_work(draft, left, right);
+           !(differences & SEEN_CHECKPOINT) && same_work(draft, left, right);
 }
 
 /* The period that covers most of the pass's end, by the Z algorithm on the blocks, last first. */

@@ -242,19 +242,12 @@ void text_verdict(struct screen *screen, const struct device_report *device, int
 /* The change that most people try first, where the plan has chosen others. */
 static void text_smaller_batch(struct screen *screen, const struct device_report *device)
 {
-    const struct plan *plan = device->plan;
-    if (!plan || !plan->fits || !device->advice || device->cache->what_if.best)
+    const struct remedy *remedy = device->advice ? device->advice->smaller_batch : NULL;
+    if (!remedy)
         return;
-    ARRAY_FOREACH (remedy, &plan->remedies)
-        if (remedy->change == CHANGE_ACCUMULATION)
-            return;
-    ARRAY_FOREACH (remedy, &device->advice->remedies) {
-        if (remedy->change != CHANGE_ACCUMULATION || remedy->peak > device->cache->fatal->room)
-            continue;
-        screen_pad(screen, 2);
-        screen_wrap(screen, STYLE_PLAIN, 2, "Or %s, which alone peaks at about %s: %s",
-                    remedy->title, SIZE(remedy->peak), remedy->words);
-    }
+    screen_pad(screen, 2);
+    screen_wrap(screen, STYLE_PLAIN, 2, "Or %s, which alone peaks at about %s: %s", remedy->title,
+                SIZE(remedy->peak), remedy->words);
 }
 
 void text_oom(struct screen *screen, const struct device_report *device)

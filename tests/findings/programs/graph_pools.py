@@ -1,5 +1,6 @@
 import torch
 from kit import main, mlp
+from torch import nn
 
 SIZES = range(32768, 8192, -4096)
 
@@ -38,10 +39,20 @@ def server_with_many_graphs(fixed):
 
 def compiled_for_each_size(fixed):
     torch.set_grad_enabled(False)
-    model = torch.compile(mlp(1024), backend="aot_eager" if fixed else "cudagraphs", dynamic=False)
-    for size in sorted(SIZES):
+    model = torch.compile(mlp(1024), backend="cudagraphs", dynamic=False)
+    for size in sorted(SIZES, reverse=fixed):
         for _ in range(3):
             model(rows(size)).sum()  # blamed
+    return {"advice": "largest shape first"}
+
+
+def compiled_beside_eager_work(fixed):
+    torch.set_grad_enabled(False)
+    eager = nn.Sequential(nn.Linear(4, 4096), nn.GELU(), nn.Linear(4096, 4)).cuda()
+    model = torch.compile(eager, backend="aot_eager" if fixed else "cudagraphs")
+    for _ in range(4):
+        made = model(torch.zeros(32768, 4, device="cuda"))  # blamed
+        eager(made)
     return {"advice": "without CUDA graphs"}
 
 
