@@ -115,14 +115,29 @@ static uint32_t line_of(const struct python_frame *frame)
     return line > 0 ? (uint32_t)line : 0;
 }
 
-static bool is_method(const struct python_frame *frame)
+/* Whether a qualified name is that of a function in this type's body, or in an ancestor's. */
+static bool is_defined_in(const char *function, const char *type)
+{
+    const char *end = strrchr(function, '.');
+    const char *dot = end ? memrchr(function, '.', (size_t)(end - function)) : NULL;
+    const char *owner = dot ? dot + 1 : function;
+    const char *ancestors = end ? pointer_at(type, PYTHON_TYPE_MRO) : NULL;
+    for (size_t i = 0; ancestors && i < python_size_of(ancestors); i++) {
+        const char *name = type_name(tuple_item(ancestors, i));
+        if (!strncmp(name, owner, (size_t)(end - owner)) && !name[end - owner])
+            return true;
+    }
+    return false;
+}
+
+static bool is_method(const struct python_frame *frame, const char *function)
 {
     if (!frame->first_argument_type)
         return false;
     char name[16];
     const char *names = pointer_at(frame->code, python_interpreter.layout.code.local_names);
     python_copy_text(tuple_item(names, 0), name, sizeof name);
-    return !strcmp(name, "self");
+    return !strcmp(name, "self") || is_defined_in(function, frame->first_argument_type);
 }
 
 void python_type_ancestry(const char *type, char *out, size_t size)
@@ -149,15 +164,16 @@ bool python_describe(const struct python_frame *frame, struct python_place *plac
         offset_of(frame) < int_at(frame->code, layout->code.first_traceable) * INSTRUCTION_SIZE)
         return false;
     place->self_class[0] = place->self_ancestry[0] = '\0';
-    if (is_method(frame))
+    const char *name = pointer_at(frame->code, layout->code.name);
+    python_copy_text(name, place->function, sizeof place->function);
+    if (is_method(frame, place->function))
         describe_class(frame->first_argument_type, place);
 
     /* Where code has no qualified name, the class of `self` is the best stand-in for its own. */
-    char *name = place->function;
-    if (layout->minor < PYTHON_INLINE_CODE_SINCE && place->self_class[0])
-        name = stpcpy(stpcpy(name, place->self_class), ".");
-    python_copy_text(pointer_at(frame->code, layout->code.name), name,
-                     sizeof place->function - (size_t)(name - place->function));
+    if (layout->minor < PYTHON_INLINE_CODE_SINCE && place->self_class[0]) {
+        char *rest = stpcpy(stpcpy(place->function, place->self_class), ".");
+        python_copy_text(name, rest, sizeof place->function - (size_t)(rest - place->function));
+    }
     python_copy_text(pointer_at(frame->code, layout->code.file), place->file, sizeof place->file);
     place->line = line_of(frame);
     return true;

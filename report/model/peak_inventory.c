@@ -78,6 +78,14 @@ static const struct inventory *hold_contest(struct source *source, size_t device
     return contest.sides[contest.bytes[1] >= contest.bytes[0]];
 }
 
+static uint64_t count_trained(const struct inventory *inventory)
+{
+    uint64_t trained = 0;
+    ARRAY_FOREACH (model, &inventory->models)
+        trained += model->trained;
+    return trained;
+}
+
 const struct inventory *peak_inventory(struct source *source, size_t device,
                                        const struct peak *peak)
 {
@@ -90,6 +98,10 @@ const struct inventory *peak_inventory(struct source *source, size_t device,
     if (chosen < last && chosen->time_ns < peak->time_ns && !have_same_weights(chosen, chosen + 1))
         chosen =
             hold_contest(source, device, peak, (struct contest){.sides = {chosen, chosen + 1}});
+    /* Weights that were unfrozen between the two are what raised the peak. */
+    if (chosen < last && chosen->time_ns < peak->time_ns && have_same_weights(chosen, chosen + 1) &&
+        count_trained(chosen + 1) > count_trained(chosen))
+        chosen++;
     /* A later one of the same models knows the optimizer, and has the names that the user gave them
      * in place of those of the code that built them. */
     while (chosen < last && !has_state(chosen) && have_same_weights(chosen, chosen + 1))

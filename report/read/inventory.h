@@ -99,6 +99,14 @@ static inline const struct listed_module *inventory_root(const struct inventory 
     return &inventory->modules.items[module];
 }
 
+/* The root above the module that an event's `module` stands for, or NULL. */
+static inline const struct listed_module *inventory_root_of(const struct inventory *inventory,
+                                                            uint32_t number)
+{
+    const struct listed_module *module = inventory_module(inventory, number);
+    return module ? inventory_root(inventory, (uint32_t)(module - inventory->modules.items)) : NULL;
+}
+
 /* The outermost of a module and its ancestors that is one of a row, or NULL: its layer. */
 const struct listed_module *inventory_layer(const struct inventory *inventory,
                                             const struct listed_module *module);

@@ -52,6 +52,7 @@ def timeline_of(run):
         slow("llama", 1, "optimizer"),
         slow("llama large checkpointing", 1, "forward"),
         slow("lora large", 1, "forward"),
+        slow("lora large bf16 amp", 1, "forward"),
         slow("gpt2 large amp", 1, "forward"),
     ],
 )

@@ -1,6 +1,6 @@
 """Usage: train_models.py MODEL [OPTION]... Trains for three steps, and prints the peak allocated.
 
-Options: amp, checkpointing, fused, accumulation, large (batch), growing (the third batch), moved
+Options: amp, bf16, checkpointing, fused, accumulation, large (batch), growing (the third batch), moved
 (from the host), and the faults leak and graph.
 """
 
@@ -110,7 +110,8 @@ def language_model():
         config = transformers.GPT2Config(vocab_size=16000, **sizes)
     else:
         config = transformers.LlamaConfig(vocab_size=16000, intermediate_size=2816, **sizes)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    dtype = torch.bfloat16 if "bf16" in OPTIONS else torch.float32
+    model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype)
     if "checkpointing" in OPTIONS:
         model.gradient_checkpointing_enable()
     if NAME == "lora":

@@ -112,8 +112,11 @@ static bool follows_batch(const struct baseline *baseline, const struct sample_b
     const struct shape *shape = block_shape(sample, block);
     bool is_result = block->bucket == BUCKET_ACTIVATION || block->bucket == BUCKET_OUTPUT;
     bool is_scratch = block->bucket == BUCKET_TEMPORARY;
+    /* Instance norm is a batch norm of one sample, with the batch folded into its channels. */
+    const char *maker = block_origin(sample, block)->operator_name;
+    bool is_folded = strstr(maker, "instance_norm") || strstr(maker, "BatchNormBackward");
     /* One that was resized has the shape of an earlier batch. */
-    if (!block->projected && !has_batch(shape, baseline->batch))
+    if (!block->projected && !(is_folded && shape->rank > 2) && !has_batch(shape, baseline->batch))
         return false;
     if (block->bucket == BUCKET_INPUT)
         return block->verdict == VERDICT_BATCH;

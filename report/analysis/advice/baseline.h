@@ -45,6 +45,7 @@ struct baseline {
     const struct shape *logits; /* NULL where the model has no large vocabulary */
 
     const char *layer;                       /* the class of the repeated module, or NULL */
+    const char *second_layer;                /* the next class of them, or NULL */
     const struct listed_module *first_layer; /* NULL where that is not known */
     uint64_t library; /* the SEEN_ bit of the one whose own switch checkpoints the units, or 0 */
     uint64_t layers;  /* the places that units have */

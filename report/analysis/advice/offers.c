@@ -130,7 +130,8 @@ static void offer_checkpointing(struct traced_job *job, uint64_t seen, const cha
                                    : is_from_timm(baseline) ? "model.set_grad_checkpointing()"
                                                             : NULL;
     subject->has_some_checkpointing = seen & (SEEN_CHECKPOINT | SEEN_RECOMPUTE);
-    subject->whole_model_only = !baseline->has_places || inert;
+    /* A step that is known only in part cannot tell how few layers would do. */
+    subject->whole_model_only = !baseline->has_places || inert || !baseline->sample->whole;
     bool is_open = baseline->layers > 1;
     if (subject->has_some_checkpointing)
         is_open &= baseline->layer && has_more_to_drop(baseline);
@@ -248,6 +249,8 @@ static void offer_by_formula(struct traced_job *job)
 /* "Sequential" does not say which modules are meant, so the first is named too. */
 static char *word_layer(const struct baseline *baseline)
 {
+    if (baseline->second_layer && baseline->library == SEEN_TRANSFORMERS)
+        return xasprintf("%s and %s", baseline->layer, baseline->second_layer);
     if (!baseline->first_layer || strcmp(baseline->layer, "Sequential") != 0)
         return NULL;
     AUTO_FREE char *path = inventory_path(baseline->inventory, baseline->first_layer);

@@ -310,6 +310,7 @@ void units_find(struct baseline *baseline, const struct layers *repeated)
     bool repeats = !of_library.class_name && !is_one_call(baseline, repeated);
     const struct layers *layers = repeats ? repeated : &of_library;
     baseline->layer = layers->class_name;
+    baseline->second_layer = layers->second_class;
     baseline->first_layer = module_of_call(baseline, layers, 0);
     baseline->units = cut(baseline, layers, saves_of_a_segment(baseline));
     baseline->shards = cut(baseline, layers, 1);

@@ -97,7 +97,11 @@ static void consider(struct search *search, const struct context *context,
 {
     const struct origin *origin = origin_of(context->device->origins, event->stack);
     bool has_failed = event->kind == EVENT_OUT_OF_MEMORY;
-    if (origin->evidence & NOT_A_RESULT || context_shape(context, event->shape)->rank < 1)
+    const struct shape *shape = context_shape(context, event->shape);
+    /* Such as what cuDNN keeps of a recurrent layer: the user chose no such shape. */
+    bool is_buffer =
+        shape->rank == 1 && shape->dtype == DTYPE_UINT8 && origin->evidence & SEEN_CUDNN;
+    if (origin->evidence & NOT_A_RESULT || shape->rank < 1 || is_buffer)
         return;
     if (may_broadcast(context, event))
         look_at_operands(search, context, event);
@@ -107,9 +111,8 @@ static void consider(struct search *search, const struct context *context,
                      !(origin->evidence & SEEN_OP_CREATION);
     if (search->is_broadcast || !(has_failed || is_result) || event->bytes <= search->giant.bytes)
         return;
-    uint64_t paired = has_failed && !(event->flags & EVENT_IN_BACKWARD)
-                          ? find_pairs(search, context, context_shape(context, event->shape))
-                          : 0;
+    uint64_t paired =
+        has_failed && !(event->flags & EVENT_IN_BACKWARD) ? find_pairs(search, context, shape) : 0;
     if (paired || event->bytes >= context->device->info->total_bytes / PARTS) {
         search->giant = *event;
         search->paired = paired;

@@ -51,6 +51,22 @@ static void note_checkpoints(void *state, const struct context *context, const s
     }
 }
 
+/* Where some of a model of transformers is checkpointed, the call that sets its switches was made.
+ * A layer whose own switch is off was then left out on purpose. */
+static void excuse_partial_use(struct switches *switches)
+{
+    const struct inventory *inventory = switches->inventory;
+    const struct listed_module *modules = inventory->modules.items;
+    for (uint32_t root = 0; root < inventory->modules.count; root = modules[root].end) {
+        bool some_acts = false;
+        for (uint32_t i = root; i < modules[root].end; i++)
+            some_acts |= switches->acts[i];
+        for (uint32_t i = root; some_acts && i < modules[root].end; i++)
+            switches->acts[i] |=
+                modules[i].is_training && has_word(modules[i].ancestry, "PreTrainedModel");
+    }
+}
+
 /* Compiled code hides its checkpoints, and a wrapper is one. */
 static const struct listed_module *inert_owner(const struct switches *switches,
                                                const struct sample *step,
@@ -135,9 +151,8 @@ static void word(struct finding *finding, const struct context *context,
                  const struct listed_module *module)
 {
     const struct inventory *inventory = context->device->model.inventory;
-    const struct listed_module *root = module;
-    while (root->parent != NOT_LISTED)
-        root = &inventory->modules.items[root->parent];
+    const struct listed_module *root =
+        inventory_root(inventory, (uint32_t)(module - inventory->modules.items));
     AUTO_FREE char *path = inventory_path(inventory, module);
     finding->summary = xasprintf(
         "`%s` is set on %s, but nothing in it was checkpointed%s.%s", name_of_switch(module), path,
@@ -156,6 +171,7 @@ static void word(struct finding *finding, const struct context *context,
 static void judge(struct switches *switches, const struct context *context)
 {
     context_revisit(context, note_checkpoints, switches);
+    excuse_partial_use(switches);
     struct traced_job job;
     traced_job_init(&job, context->device);
     const struct sample_block *example = choose_units(switches, &job.baseline);

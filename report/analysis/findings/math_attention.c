@@ -111,9 +111,10 @@ static void consider_softmax(struct fallback *fallback, const struct context *co
         is_called_by(context, block->stack, "multi_head_attention_forward") ? NEEDS_WEIGHTS
         : is_called_by(context, block->stack, "eager_attention_forward")    ? EAGER
                                                                             : WRITTEN_OUT;
-    /* What the user wrote is a choice, until the run dies of it. */
-    if (route == WRITTEN_OUT && (!context->died || from_end(shape, 1) != from_end(shape, 2) ||
-                                 !is_a_product(context, shape)))
+    /* What the user wrote is a choice, until the run dies of it or has to shrink. */
+    bool is_pressed = context->died || context->device->request->target.bytes;
+    if (route == WRITTEN_OUT &&
+        (!is_pressed || from_end(shape, 1) != from_end(shape, 2) || !is_a_product(context, shape)))
         return;
     if (block->bytes > fallback->largest.bytes)
         fallback->route = route;
@@ -204,10 +205,12 @@ static void report(const struct context *context, const struct fallback *fallbac
         [EAGER] = {"The model's eager attention",
                    "Load the model with `attn_implementation=\"sdpa\"`, and without "
                    "`output_attentions`."},
-        [WRITTEN_OUT] = {"This attention is written out, and",
-                         "Replace the two products and the softmax by "
-                         "`torch.nn.functional.scaled_dot_product_attention(q, k, v)`, with "
-                         "[batch, heads, tokens, head size] operands."},
+        [WRITTEN_OUT] =
+            {"This attention is written out, and",
+             "Replace the two products and the softmax by "
+             "`torch.nn.functional.scaled_dot_product_attention(q, k, v)`, with "
+             "[batch, heads, tokens, head size] operands. Keep any mask as `is_causal=True` "
+             "or `attn_mask`, and any dropout as `dropout_p`."},
     };
     uint64_t saving = peak_saving(context, with_fused_kernel, fallback);
     if (fallback->route == FELL_BACK ? !is_worth_a_change(context, saving)

@@ -27,6 +27,7 @@ struct suspicion {
 /* A place from which a model is called. */
 struct caller {
     uint32_t entry;
+    const struct listed_module *model; /* the root that it calls, or NULL */
     uint64_t live;
     struct suspicion open; /* a backward pass may yet use these */
     uint32_t first_open;   /* the number of the first of them */
@@ -61,6 +62,7 @@ struct graph_walk {
     struct pass pass;
     uint32_t open_callers;
     bool trained, in_backward, backward_freed;
+    bool input_needs_gradient;
 };
 
 static void *start(const struct context *context)
@@ -132,6 +134,41 @@ static uint32_t calling_frame(const struct context *context, const struct caller
     return catalog->stacks.items[stack_caller(catalog, caller->entry)].frame;
 }
 
+/* In eval mode, with nothing in the process that a gradient could be for. */
+static bool only_predicts(const struct graph_walk *walk, const struct caller *caller,
+                          const struct context *context)
+{
+    const struct model *model = &context->device->model;
+    return caller->model && !caller->model->is_training && !walk->input_needs_gradient &&
+           !model->inventory->optimizers.count && !(model->evidence & SEEN_ZERO_GRAD);
+}
+
+/* An optimizer has its weights, and no backward pass has been through it yet: a GAN's generator
+ * keeps its graph while the discriminator trains. */
+static bool awaits_its_turn(const struct graph_walk *walk, const struct caller *caller,
+                            const struct context *context)
+{
+    if (!caller->model || !context->died)
+        return false;
+    ARRAY_FOREACH (other, &walk->callers)
+        if (other->trains && other->model == caller->model)
+            return false;
+    const struct listed_tensor *tensors = context->device->model.inventory->tensors.items;
+    for (uint32_t i = caller->model->first_tensor; i < caller->model->end_tensor; i++)
+        if (tensors[i].is_optimized)
+            return true;
+    return false;
+}
+
+/* Its backward pass would also use what ran since. */
+static bool is_backward_due(const struct graph_walk *walk, const struct context *context)
+{
+    ARRAY_FOREACH (caller, &walk->callers)
+        if (caller->live && awaits_its_turn(walk, caller, context))
+            return true;
+    return false;
+}
+
 /* The run stopped where a backward pass might have come next. It would not have if this line is
  * not the one that trains, or if the line was called again and again. */
 static void cut_short(struct graph_walk *walk, const struct context *context)
@@ -151,7 +188,9 @@ static void cut_short(struct graph_walk *walk, const struct context *context)
         if (model->backward_passes)
             settle(walk, caller, any_trains && !line_trains && context->step > 1);
         else
-            settle(walk, caller, caller->open.passes + caller->unused.passes > 1);
+            settle(walk, caller,
+                   caller->open.passes + caller->unused.passes > 1 ||
+                       only_predicts(walk, caller, context));
     }
 }
 
@@ -206,6 +245,8 @@ static void see_in_pass(struct graph_walk *walk, const struct context *context,
     if (event->flags & EVENT_RESTORED || event->bucket == BUCKET_WORKSPACE ||
         event->bucket == BUCKET_INPUT)
         return;
+    if (!caller->model && origin->entry == caller->entry)
+        caller->model = inventory_root_of(context->device->model.inventory, event->module);
     if (origin->entry != caller->entry) {
         end_pass(walk, context, true);
     } else if (event->verdict == VERDICT_SAVED) {
@@ -275,6 +316,9 @@ static void consume(void *state, const struct context *context, const struct eve
 {
     struct graph_walk *walk = state;
     open_stretch(walk, context, events);
+    for (size_t i = 0; context->device->model.totals.failures && !walk->trained && i < count; i++)
+        walk->input_needs_gradient |=
+            events[i].roles & BLOCK_LEAF && events[i].bucket == BUCKET_INPUT;
     if (!walk->pass.running && !walk->tracked_blocks)
         return;
     for (size_t i = 0; i < count; i++) {
@@ -291,17 +335,18 @@ static void consume(void *state, const struct context *context, const struct eve
     }
 }
 
-static bool is_certain(const struct caller *caller, const struct context *context)
+static bool is_certain(const struct graph_walk *walk, const struct caller *caller,
+                       const struct context *context)
 {
     const struct suspicion *unused = &caller->unused;
     const uint64_t *peaks = context->device->usage->bucket_peaks;
-    if (context->stopped_in_first_forward ||
+    if ((context->stopped_in_first_forward && !only_predicts(walk, caller, context)) ||
         (caller->trains && was_found(context, "deferred_backward", 0)))
         return false;
     /* One step that was skipped for a loss that was not finite, or one trial before training. */
     uint64_t in_training = context->device->usage->forward.mark.buckets[BUCKET_ACTIVATION];
     bool is_trial = caller->ran_before_training && unused->bytes < 2 * in_training;
-    if (unused->passes < 2 && (caller->trains || is_trial))
+    if (unused->passes < 2 && (caller->trains || is_trial || is_backward_due(walk, context)))
         return false;
     /* Where no weight is frozen, grad mode always builds a graph. Buffers have no gradients. */
     bool none_frozen = peaks[BUCKET_GRADIENT] >= peaks[BUCKET_PARAMETER] / 10 * 9;
@@ -338,7 +383,7 @@ static void finish(void *state, const struct context *context)
     end_pass(walk, context, true);
     ARRAY_FOREACH (caller, &walk->callers) {
         settle(walk, caller, true);
-        if (is_worth_a_change(context, caller->unused.bytes) && is_certain(caller, context))
+        if (is_worth_a_change(context, caller->unused.bytes) && is_certain(walk, caller, context))
             report(caller, context);
     }
     ARRAY_FREE(&walk->callers);

@@ -28,6 +28,7 @@ void job_inherit(struct job *job, const struct job *fallback)
     INHERIT(new_tokens);
     INHERIT(gpus);
     INHERIT(lora_rank);
+    INHERIT(casts_halves);
     INHERIT(weight_bits);
     INHERIT(workspace_bytes);
     INHERIT(formula);

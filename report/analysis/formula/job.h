@@ -77,6 +77,7 @@ struct job {
     bool inference, checkpointing, offload_optimizer;
     bool gathers_fp32; /* under amp, FSDP has no mixed-precision policy and leaves the casts to
                           autocast */
+    bool casts_halves; /* 16-bit weights run under autocast too, as with Trainer's `bf16=True` */
     bool accumulation; /* gradients stay allocated from one pass to the next */
     bool keep_outputs; /* the script holds the logits and the KV cache until its next forward */
 

@@ -28,6 +28,8 @@ static void network_init(struct network *network, const struct job *job)
     autograd_init(tape);
     tape->grad_enabled = network->training;
     tape->autocast = job->precision == PRECISION_AMP ? DTYPE_BF16 : DTYPE_UNKNOWN;
+    if (job->casts_halves && dtype_size(precision_dtype(job->precision)) == 2)
+        tape->autocast = precision_dtype(job->precision);
     tape->bucket = job->inference ? BUCKET_ACTIVATION : BUCKET_TEMPORARY;
     tape->workspace = job->batch ? (double)job->workspace_bytes : 0;
 }

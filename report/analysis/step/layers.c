@@ -194,7 +194,10 @@ struct layers layers_matching(const struct sample *sample, bool (*is_layer)(cons
     ARRAY_FOREACH (candidate, &candidates) {
         if (is_layer(candidate->frame)) {
             struct layers layers = calls_of(sample, candidate);
-            all.class_name = all.class_name ?: layers.class_name;
+            if (!all.class_name)
+                all.class_name = layers.class_name;
+            else if (!all.second_class && layers.class_name != all.class_name)
+                all.second_class = layers.class_name;
             ARRAY_FOREACH (call, &layers.calls)
                 *ARRAY_PUSH(&all.calls) = *call;
             ARRAY_FREE(&layers.calls);

@@ -9,7 +9,8 @@ struct layer_call {
 };
 
 struct layers {
-    const char *class_name; /* NULL where no module repeats */
+    const char *class_name;   /* NULL where no module repeats */
+    const char *second_class; /* where they are of several, as in an encoder and a decoder */
     ARRAY(struct layer_call) calls;
 };
 

@@ -70,6 +70,18 @@ static void conclude_first_step(struct need *need, bool knows_state, const char 
                  : xasprintf("From %s, but the optimizer's state is unknown.", from));
 }
 
+/* A GAN's generator gets its first gradients a step after its discriminator. */
+static bool waits_for_first_backward(const struct sample *draft, const struct failed_step *step)
+{
+    uint64_t trained = 0;
+    ARRAY_FOREACH (block, &draft->blocks)
+        trained += block->bucket == BUCKET_GRADIENT ? block_request(draft, block) : 0;
+    const struct inventory *inventory = step->device->model.inventory;
+    return inventory && inventory->optimizers.count > 1 &&
+           step->before->step < inventory->optimizers.count &&
+           trained < step->traits->trained_bytes / 10 * 9;
+}
+
 static bool from_step_before(struct sample *draft, struct need *need,
                              const struct failed_step *step)
 {
@@ -81,8 +93,14 @@ static bool from_step_before(struct sample *draft, struct need *need,
         sample_deinit(draft);
         return false;
     }
-    conclude(need, false,
-             xasprintf("Estimated from step %u, at the sizes that failed.", draft->step));
+    const char *unknown =
+        model_only_generates(&step->device->model) ? "each token to come takes more"
+        : waits_for_first_backward(draft, step)    ? "another model's backward pass is to come"
+                                                   : NULL;
+    conclude(need, unknown,
+             unknown
+                 ? xasprintf("From step %u, at the sizes that failed: %s.", draft->step, unknown)
+                 : xasprintf("Estimated from step %u, at the sizes that failed.", draft->step));
     return true;
 }
 

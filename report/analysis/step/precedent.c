@@ -62,6 +62,11 @@ bool same_work(const struct sample *sample, const struct sample_block *left,
            !strcmp(a->operator_name, b->operator_name);
 }
 
+static const struct frame *model_of(const struct sample *sample, const struct sample_block *block)
+{
+    return stack_frame(sample->catalog, block_origin(sample, block)->entry);
+}
+
 /* Returns the count of blocks where there is none. */
 static size_t find_match(const struct sample *draft, size_t from, const struct sample_block *block)
 {
@@ -71,7 +76,8 @@ static size_t find_match(const struct sample *draft, size_t from, const struct s
         const struct shape *its = block_shape(draft, earlier);
         bool comparable = shape->rank < 0 || its->rank < 0 ||
                           (shape->rank == its->rank && shape->dtype == its->dtype);
-        if (comparable && same_work(draft, earlier, block))
+        if (comparable && same_work(draft, earlier, block) &&
+            model_of(draft, earlier)->self_class == model_of(draft, block)->self_class)
             return i;
     }
     return draft->blocks.count;
@@ -134,6 +140,21 @@ static void add_surplus(struct sample *draft, uint32_t time, const struct sample
         draft, projection_add(draft, (struct sample_block){surplus, .bucket = (uint8_t)grown}));
 }
 
+/* As when a backbone is unfrozen: the same work, of which backward now needs far more. */
+static bool saves_anew(const struct sample *draft, const struct sample *failed,
+                       const size_t *matches)
+{
+    uint64_t saved = 0, anew = 0;
+    for (size_t i = 0; i < draft->blocks.count; i++) {
+        if (!matches[i] || matches[i] == failed->blocks.count)
+            continue;
+        const struct sample_block *real = &failed->blocks.items[matches[i] - 1];
+        saved += real->roles & BLOCK_SAVED ? real->bytes : 0;
+        anew += real->roles & ~draft->blocks.items[i].roles & BLOCK_SAVED ? real->bytes : 0;
+    }
+    return anew > saved / 2;
+}
+
 bool precedent_apply(struct sample *draft, const struct sample *failed, const struct traits *traits)
 {
     size_t count = draft->blocks.count, first = 0, match = count;
@@ -155,6 +176,8 @@ bool precedent_apply(struct sample *draft, const struct sample *failed, const st
         matches[match] = i + 1;
         next = match + 1;
     }
+    if (saves_anew(draft, failed, matches))
+        match = count;
     for (size_t i = 0; match < count && i < count; i++) {
         struct sample_block *block = &draft->blocks.items[i];
         const struct sample_block *real = &failed->blocks.items[matches[i] ? matches[i] - 1 : 0];

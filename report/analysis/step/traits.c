@@ -243,6 +243,34 @@ static const struct shape *usual_shape(const struct sample *sample, int rank, ui
     return best ? &sample->catalog->shapes.items[best] : NULL;
 }
 
+/* A recurrent layer's last state is [layers, batch, width], whichever way its input lies. */
+static uint64_t batch_of_recurrence(const struct sample *sample)
+{
+    const struct shape *state = NULL;
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        bool in_pass = block->phase == PHASE_FORWARD || block->phase == PHASE_INFERENCE;
+        if (in_pass && shape->rank == 3 && !block->projected &&
+            has_word(" LSTM GRU RNN ", block_origin(sample, block)->module_class) &&
+            (!state || shape->elements < state->elements))
+            state = shape;
+    }
+    return state ? state->dims[1] : 0;
+}
+
+/* Rows that a model gathers for itself, as for a graph's edges, are no samples. */
+static bool rows_are_gathered(const struct sample *sample, uint64_t rows)
+{
+    ARRAY_FOREACH (block, &sample->blocks) {
+        const struct shape *shape = block_shape(sample, block);
+        const struct origin *origin = block_origin(sample, block);
+        if (block->born && shape->rank >= 2 && shape->dims[0] == rows)
+            return origin->evidence & SEEN_MODULE_CALL &&
+                   has_word(" index index_Tensor index_select ", origin->operator_name);
+    }
+    return false;
+}
+
 /* A model may fold windows or frames into its batch, or put the sequence first. Then the largest
  * input tells the batch. It does not where the loop itself cuts that input into parts. A
  * compiled step has no `usual` shape, and shows its inputs alone. */
@@ -261,6 +289,12 @@ static uint64_t batch_of(const struct sample *sample, const struct shape *usual)
     }
     if (!usual)
         return is_compiled && input ? input->dims[0] : 0;
+    if (rows_are_gathered(sample, usual->dims[0]))
+        return 0;
+    uint64_t recurrent = batch_of_recurrence(sample);
+    /* The layer may run over each frame or sentence of a sample. */
+    if (recurrent && !(input && recurrent % input->dims[0] == 0 && input->dims[1] != recurrent))
+        return recurrent;
     bool is_hidden = input && (usual->dims[0] % input->dims[0] == 0 ||
                                (usual->rank == 3 && usual->dims[1] == input->dims[0]));
     return is_hidden ? input->dims[0] : usual->dims[0];
@@ -332,7 +366,7 @@ static void read_passes(struct traits *traits, const struct sample *sample)
     job->accumulation = held > traits->trained_bytes / 2;
     if (sees_operators)
         job->attention = fused ? ATTENTION_FUSED : ATTENTION_EAGER;
-    job->gathers_fp32 = traits->autocast;
+    job->gathers_fp32 = job->casts_halves = traits->autocast;
     /* FSDP's policy and compiled code cast the weights in ways of their own. */
     enum dtype half = saved[DTYPE_FP16] > saved[DTYPE_BF16] ? DTYPE_FP16 : DTYPE_BF16;
     if (!traits->autocast && traits->dtype == DTYPE_FP32 && saved[half] > saved[DTYPE_FP32] / 10)

@@ -190,9 +190,11 @@ static void project_failure(struct theory_walk *walk, struct device_report *devi
         estimate_deinit(&estimate);
     traits_deinit(&traits);
 
-    /* A step that really ran says more of the job than a part of one, or than one it gave up on. */
+    /* A step that really ran says more of training than a part of an evaluation, or than a step
+     * that the job gave up on. */
+    bool is_aside = device->model.backward_passes && !walk->failed.forward_start;
     struct sample *sample = &walk->theory.sample;
-    if (sample->whole && (!whole.whole || walk->failed.went_on)) {
+    if (sample->whole && ((!whole.whole && is_aside) || walk->failed.went_on)) {
         sample_deinit(&whole);
         return;
     }

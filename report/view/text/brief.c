@@ -73,6 +73,8 @@ void text_brief(struct screen *screen, const struct fleet *fleet)
                                           {true, 2, INT_MAX},
                                           {true, 1, INT_MAX},
                                           {false, 1, INT_MAX},
+                                          {true, 0, INT_MAX},
+                                          {false, 0, INT_MAX},
                                           {true, 1, 0},
                                           {false, 1, 0},
                                           {false, 0, 0}};
