@@ -102,6 +102,11 @@ static void record_command(void)
         return;
     char *command = words + COMMAND_BYTES;
     size_t length = read_small_file("/proc/self/cmdline", words, COMMAND_BYTES);
+    /* A process that gives itself a title pads it with zeros. */
+    size_t titled = strnlen(words, length), padding = titled;
+    while (padding < length && !words[padding])
+        padding++;
+    length = padding == length ? titled : length;
     for (const char *word = words; word < words + length; word += strlen(word) + 1) {
         if (word > words)
             strncat(command, " ", COMMAND_BYTES - strlen(command) - 1);

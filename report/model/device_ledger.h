@@ -51,6 +51,12 @@ static inline uint64_t device_ledger_resident(const struct device_ledger *ledger
     return less_or_zero(ledger->reserved, ledger->asleep);
 }
 
+/* How much of that is tensors. What sleeps is taken to be tensors, as far as there are any. */
+static inline uint64_t resident_tensors(uint64_t allocated, uint64_t asleep, uint64_t resident)
+{
+    return MIN(resident, less_or_zero(allocated, asleep));
+}
+
 /* What is in use on the device, and is not the allocator's. */
 uint64_t device_ledger_outside(const struct device_ledger *ledger);
 

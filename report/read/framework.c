@@ -8,8 +8,8 @@ const struct framework frameworks[] = {
     {"pytorch", "PyTorch", TRACE_LAYER_TORCH_TENSOR, TRACE_LAYER_TORCH_SEGMENT, .has_steps = true,
      .has_replay = true, .has_advice = true,
      .uncached_note = "PyTorch's caching allocator reported no blocks (its cache is off, it is "
-                      "on cudaMallocAsync, or this version hides them), so each of its CUDA "
-                      "allocations counts as one tensor.",
+                      "replaced or on cudaMallocAsync, or this version hides them), so each CUDA "
+                      "allocation of its own counts as one tensor.",
      .choose_gpu = "Call torch.cuda.set_device() with the process's own GPU before this line"},
     {"tensorflow", "TensorFlow", TRACE_LAYER_TENSORFLOW_TENSOR, TRACE_LAYER_TENSORFLOW_SEGMENT,
      .has_steps = true, .names_work = true},

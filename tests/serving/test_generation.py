@@ -38,6 +38,30 @@ def test_cache_and_stages(gpu, options):
     assert "not the plain step" not in " ".join(run.text().split())
 
 
+def test_beam_search_runs_to_its_limit(gpu):
+    run = gpu.run(GENERATE.format("num_beams=2"))
+    (device,) = run.report()["devices"]
+    assert device["stages"]["decoding"]["passes"] == 8
+    assert [device["kv_cache"]["bytes"], device["kv_cache"]["tokens"]] == run.json
+    assert run.json[1] == 2 * 3 * (4096 + 4)
+
+
+def test_caches_that_are_kept_add_tokens_and_not_bytes_a_token(gpu):
+    source = GENERATE.format("").replace("range(2)", "range(5)").replace("out = None", "pass")
+    source = source.replace(
+        "    layers =", "        globals()[f'kept{request}'] = out\n    layers ="
+    )
+    run = gpu.run(source)
+    cache = run.report()["devices"][0]["kv_cache"]
+    assert (cache["tokens"], cache["bytes_per_token"]) == (5 * run.json[1], 4 * 2 * 2 * 128 * 2)
+
+
+def test_stages_where_the_embedding_is_flat(gpu):
+    source = GENERATE.format("").replace("LlamaConfig", "GPT2Config")
+    (device,) = gpu.run(source).report()["devices"]
+    assert [stage["most_tokens"] for stage in device["stages"].values()] == [3 * 4096, 3]
+
+
 def test_training_has_no_kv_cache_of_its_own(gpu):
     source = GENERATE.partition("    for request")[0]
     run = gpu.run(source + "    model.train()(ids, labels=ids).loss.backward()\n")

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 TURNS = Path(__file__).with_name("scripts") / "turns.py"
 GIB = 1 << 30
 
@@ -46,3 +48,44 @@ def test_turns_share_one_timeline(gpu):
     ]
     assert max(held) == timeline["peak"]
     assert "TIMELINE of the shared GPU" in run.text()
+
+
+KILLED = """
+    import os, signal, sys, torch
+
+    def start(gibibytes, is_cache):
+        ready, tell = os.pipe()
+        if child := os.fork():
+            os.close(tell)
+            os.read(ready, 1)
+            return child
+        held = torch.empty(gibibytes << 30, dtype=torch.uint8, device="cuda")
+        if is_cache:
+            del held
+        os.close(tell)
+        signal.pause()
+
+    def kill(child):
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+    children = [start(7, is_cache=True)]
+    if sys.argv[1] == "before":
+        kill(children.pop())
+    children.append(start(6, is_cache=False))
+    try:
+        torch.empty(8 << 30 if sys.argv[1] == "after" else 12 << 30, dtype=torch.uint8, device="cuda")
+    finally:
+        for child in children:
+            kill(child)
+"""
+
+
+@pytest.mark.parametrize(("killed", "others"), [("before", 1), ("after", 2)])
+def test_a_killed_process_counts_only_while_it_is_seen(gpu, killed, others):
+    run = gpu.run(KILLED, killed, memory="16GiB", check=False)
+    (shared,) = run.report()["job"]["shared_gpus"]
+    held = [each for each in shared["failure"]["others"] if each["tensors"] + each["cache"]]
+    assert len(held) == others
+    assert shared["failure"]["only_cache"] == (killed == "after")
+    assert shared["timeline"]["peak"] <= 16 * GIB

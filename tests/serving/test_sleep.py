@@ -1,5 +1,6 @@
 """Pools with allocators of their own, and memory that sleeps."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def test_failure_beside_a_sleeping_pool(gpu):
     (failure,) = run.report()["devices"][0]["out_of_memory"]["failures"]
     assert (failure["cause"], failure["asleep"]) == ("tensors_do_not_fit", 10 * GIB)
     assert 12 * GIB < failure["free"] < 13 * GIB
+    whole, *terms = map(float, re.findall(r"[\d.]+", re.search(r"GPU .* = .*", run.text())[0]))
+    assert sum(terms) == pytest.approx(whole, abs=0.02)
     assert "export PYTORCH_CUDA_ALLOC_CONF=expandable" not in run.text()
 
 

@@ -150,8 +150,12 @@ void failure_judge(struct failure *failure, const struct device_report *device)
 {
     failure->location = location_of(device->source, device->origins, failure->stack);
     failure->library = failure->in_library ? taker_of(device->catalog, failure->stack).module : "";
+    uint64_t allocated = failure->account.mark.allocated;
+    uint64_t resident = less_or_zero(allocated + failure->account.cached, failure->asleep);
+    failure->live = resident_tensors(allocated, failure->asleep, resident);
+    failure->cached = resident - failure->live;
     uint64_t peak = device->model.totals.allocated.bytes;
-    failure->is_near_peak = failure->account.mark.allocated >= peak - peak / NEAR_PEAK_SHARE;
+    failure->is_near_peak = allocated >= peak - peak / NEAR_PEAK_SHARE;
     const struct framework *framework = device->info->framework;
     bool is_fixed_pool =
         !failure->in_library && has_fixed_pool(device, failure->account.mark.reserved);

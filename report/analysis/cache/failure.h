@@ -35,12 +35,12 @@ struct failure {
     struct location location;
     const char *library; /* the file name of the one that called CUDA, or "" */
 
-    /* device = allocated + cached + outside + free. `device` is 0 where unknown; from a snapshot it
+    /* device = live + cached + outside + free. `device` is 0 where unknown; from a snapshot it
      * leaves out what lies outside, which is unknown. */
-    uint64_t device, outside, free;
+    uint64_t device, live, cached, outside, free;
     uint64_t contexts; /* of `outside` */
     uint64_t others;   /* of `outside`: other processes' */
-    uint64_t asleep;   /* of `allocated` and `cached`, and left out of that sum */
+    uint64_t asleep;   /* in the account, and left out of that sum */
     uint64_t allowed;  /* by a memory fraction; 0 without one */
     struct account account;
 

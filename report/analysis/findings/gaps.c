@@ -16,8 +16,13 @@ DETECTOR(growing_sizes)
     finding->summary = xasprintf("This line's requests outgrew their segments %" PRIu32
                                  " times, up to %s. The older segments are too small to reuse.",
                                  gaps->growth.times, SIZE(gaps->growth.largest));
-    finding_advise_setting(finding, context,
-                           "Run the longest batch first, or pad batches to a few fixed sizes.");
+    finding_advise_setting(
+        finding, context,
+        context_evidence(context, gaps->growing_stack) & SEEN_KV_CACHE &&
+                !context->device->model.backward_passes
+            ? "The KV cache grows with each token: pass `cache_implementation=\"static\"` to "
+              "generate()."
+            : "Run the longest batch first, or pad batches to a few fixed sizes.");
 }
 
 DETECTOR(fragmentation)

@@ -128,6 +128,10 @@ static char *word_results_cure(const struct leak *leak, const struct context *co
                          "need, on the CPU: `{k: v.to(\"cpu\", copy=True) for k, v in "
                          "model.state_dict().items()}`.",
                          path);
+    if (evidence & SEEN_KV_CACHE)
+        return xasprintf("`%s` keeps the KV cache of each request. Let go of those that no "
+                         "conversation will go on from, and keep only `.sequences`.",
+                         path);
     if (growth->bucket == BUCKET_INPUT)
         return xasprintf("`%s` keeps each batch. Keep them on the CPU, and move only what a step "
                          "needs.",

@@ -41,7 +41,9 @@ DETECTOR(pinned_rounding)
         threshold *= 2;
     /* The variable holds the other settings too. */
     const char *others = device->cache ? device->cache->what_if.recorded.setting : NULL;
-    finding->advice = xstrdup("Have it take large requests at their own size:");
+    finding->advice =
+        xstrdup("If their sizes repeat, have it take large requests at their own size. Where sizes "
+                "vary from step to step this takes more, as only rounded blocks are reused:");
     finding->paste =
         xasprintf("export PYTORCH_CUDA_ALLOC_CONF=%s%spinned_max_round_threshold_mb:%" PRIu64,
                   others ?: "", others && *others ? "," : "", threshold);

@@ -237,7 +237,9 @@ static void recommend(struct what_if *what_if, const struct device_report *devic
     if (!what_if->best)
         return;
     struct settings settings = what_if->best->settings;
-    if (run_torch_version(&device->source->run) < FRACTION_IS_A_SETTING)
+    /* A server sets a fraction of its own, for each run. */
+    if (run_torch_version(&device->source->run) < FRACTION_IS_A_SETTING ||
+        device->model.evidence & SEEN_SERVER)
         settings.memory_fraction = 1;
     AUTO_FREE char *text = settings_text(&settings);
     what_if->paste =

@@ -14,6 +14,7 @@ struct player {
     struct device_ledger device;
     struct layout *layout; /* NULL where no one asks */
     struct event last_allocation;
+    uint64_t reading_ns; /* when it last asked the driver what is free */
 };
 
 static void player_init(struct player *player, const struct sharer *sharer, struct layout *layout)
@@ -25,7 +26,7 @@ static void player_init(struct player *player, const struct sharer *sharer, stru
     *player = (struct player){
         .source = source,
         .reading = source->format->start(source, position),
-        .gone_ns = sharer->member->gone_unix_ns,
+        .gone_ns = sharer->gone_unix_ns,
         .device = device_ledger_of(&source->devices.items[position]),
         .layout = layout,
     };
@@ -52,6 +53,8 @@ static struct footprint player_advance(struct player *player, uint64_t time)
             player->last_allocation = *event;
         else if (event->kind != EVENT_FREE)
             device_ledger_apply(&player->device, event);
+        if (event->kind == EVENT_DEVICE_MEMORY)
+            player->reading_ns = player->source->run.start_unix_ns + event->time_ns;
         if (player->layout)
             layout_apply(player->layout, event);
     }
@@ -59,9 +62,65 @@ static struct footprint player_advance(struct player *player, uint64_t time)
         return (struct footprint){0};
     const struct device_ledger *device = &player->device;
     uint64_t resident = device_ledger_resident(device);
-    uint64_t tensors = MIN(resident, less_or_zero(player->allocator.allocated, device->asleep));
+    uint64_t tensors = resident_tensors(player->allocator.allocated, device->asleep, resident);
     return (struct footprint){tensors, resident - tensors,
                               device->libraries + device->parts.context};
+}
+
+static bool may_be_dead(const struct sharer *sharer, uint64_t time)
+{
+    return sharer->gone_unix_ns == UINT64_MAX && sharer->member->ending != ENDED_NOT_YET &&
+           time > sharer->member->end_unix_ns;
+}
+
+/* What a witness's reading shows in use, beside its own and that of those known to be alive. */
+static uint64_t unclaimed_bytes(const struct sharing *sharing, struct player *players,
+                                size_t witness, uint64_t time)
+{
+    const struct device_parts *parts = &players[witness].device.parts;
+    uint64_t bytes = parts->other_processes + (uint64_t)MAX(parts->unattributed, 0);
+    for (size_t i = 0; i < sharing->sharers.count; i++) {
+        struct footprint now = player_advance(&players[i], time);
+        if (i != witness && !may_be_dead(&sharing->sharers.items[i], time))
+            bytes = less_or_zero(bytes, footprint_total(&now));
+    }
+    return bytes;
+}
+
+/* A process that is killed records no end, but the others' readings of the GPU show it. */
+static void find_deaths(struct sharing *sharing)
+{
+    size_t count = sharing->sharers.count;
+    struct sharer *sharers = sharing->sharers.items;
+    AUTO_FREE struct player *players = xcalloc(count, sizeof *players);
+    AUTO_FREE uint64_t *last_seen = xcalloc(count, sizeof *last_seen);
+    uint64_t time = UINT64_MAX;
+    for (size_t i = 0; i < count; i++) {
+        player_init(&players[i], &sharers[i], NULL);
+        last_seen[i] = sharers[i].member->end_unix_ns;
+        time = may_be_dead(&sharers[i], UINT64_MAX) ? MIN(time, last_seen[i]) : time;
+    }
+    for (uint64_t next = 0; time != UINT64_MAX; time = next) {
+        size_t witness = count;
+        next = UINT64_MAX;
+        for (size_t i = 0; i < count; i++) {
+            player_advance(&players[i], time);
+            witness = players[i].reading_ns == time ? i : witness;
+            next = MIN(next, player_next_time(&players[i]));
+        }
+        uint64_t unclaimed = witness < count ? unclaimed_bytes(sharing, players, witness, time) : 0;
+        for (size_t i = 0; witness < count && i < count; i++) {
+            struct footprint now = player_advance(&players[i], time);
+            if (i == witness || !may_be_dead(&sharers[i], time))
+                continue;
+            if (unclaimed >= footprint_total(&now) / 2)
+                last_seen[i] = time;
+            else
+                players[i].gone_ns = sharers[i].gone_unix_ns = last_seen[i] + 1;
+        }
+    }
+    for (size_t i = 0; i < count; i++)
+        players[i].source->format->stop(players[i].reading);
 }
 
 static size_t column_of(const struct sharing *sharing, uint64_t time)
@@ -230,7 +289,8 @@ static void open_sharers(struct sharing *sharing)
             source_close(source);
             continue;
         }
-        *ARRAY_PUSH(&sharing->sharers) = (struct sharer){.member = member, .source = source};
+        *ARRAY_PUSH(&sharing->sharers) =
+            (struct sharer){member, member->gone_unix_ns, .source = source};
         sharing->start_unix_ns = MIN(sharing->start_unix_ns, member->start_unix_ns);
         sharing->end_unix_ns = MAX(sharing->end_unix_ns, member->end_unix_ns);
     }
@@ -251,6 +311,7 @@ struct sharing *sharing_create(const struct fleet *fleet)
         sharing_destroy(sharing);
         return NULL;
     }
+    find_deaths(sharing);
     choose_instants(sharing);
     ARRAY_FOREACH (sharer, &sharing->sharers)
         fill_columns(sharing, sharer);

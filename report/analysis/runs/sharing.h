@@ -20,6 +20,9 @@ static inline uint64_t footprint_total(const struct footprint *footprint)
 
 struct sharer {
     const struct member *member;
+    /* When it exited. For one that was killed: just after it was last seen, if it was missed later.
+     */
+    uint64_t gone_unix_ns;
     struct footprint columns[SHARING_COLUMNS];
     /* At the failure. */
     struct footprint held;

@@ -13,8 +13,19 @@ struct cache_level {
     uint64_t bytes, token_bytes, bytes_per_token;
 };
 
+/* What a live block adds to that. */
+struct cached_block {
+    bool is_cached;
+    uint32_t place; /* one layer's keys or its values, which each kept cache has; else 0 */
+};
+
+struct place_use {
+    uint64_t blocks, bytes_per_token;
+};
+
 struct pass {
-    enum stage stage; /* STAGE_COUNT until its embedding has shown it */
+    enum stage stage;  /* STAGE_COUNT until its embedding has shown it */
+    uint64_t embedded; /* elements of its first embedding */
     uint64_t tokens, peak;
     uint64_t due[BUCKET_COUNT];
 };
@@ -24,7 +35,9 @@ struct serving_walk {
     struct serving serving;
     struct cache_level live, largest;
     uint32_t latest_stack;
-    ARRAY(bool) is_cached; /* by slot */
+    ARRAY(struct cached_block) blocks; /* by slot */
+    struct intern_table place_ids;
+    ARRAY(struct place_use) places;
     struct ledger ledger;
     struct due due;
     struct pass pass, highest[STAGE_COUNT];
@@ -47,15 +60,33 @@ static bool start(void *state, struct device_report *device)
            (device->model.evidence & SEEN_KV_CACHE && !device->model.only_trains);
 }
 
-static void count_block(struct cache_level *level, const struct shape *shape,
-                        const struct event *event)
+static uint32_t place_of_block(struct serving_walk *walk, const struct event *event)
 {
+    const struct origin *origin = origin_of(walk->device->origins, event->stack);
+    if (!event->module || !(origin->evidence & SEEN_ATTENTION))
+        return 0;
+    const uint32_t key[] = {event->module,
+                            walk->device->catalog->stacks.items[origin->python].frame};
+    return intern(&walk->place_ids, key, sizeof key).id + 1;
+}
+
+static void count_block(struct serving_walk *walk, const struct shape *shape,
+                        const struct event *event, uint32_t place)
+{
+    struct cache_level *level = &walk->live;
     uint64_t bytes = logical_size(shape, event->bytes);
     uint64_t sign = event->kind == EVENT_ALLOC ? 1 : UINT64_MAX;
     uint64_t tokens = shape->rank == 4 ? shape->dims[0] * shape->dims[2] : 0;
     level->bytes += sign * bytes;
     level->token_bytes += tokens ? sign * bytes : 0;
-    level->bytes_per_token += tokens ? sign * (bytes / tokens) : 0;
+    if (!tokens)
+        return;
+    struct place_use *use = ARRAY_AT(&walk->places, place);
+    bool is_only = !place || use->blocks == (event->kind == EVENT_FREE);
+    if (!place || !use->blocks)
+        use->bytes_per_token = bytes / tokens;
+    use->blocks += sign;
+    level->bytes_per_token += is_only ? sign * use->bytes_per_token : 0;
 }
 
 /* While a layer's cache is extended, the old and the new are both there. So the level counts only
@@ -70,18 +101,20 @@ static void keep_largest(struct serving_walk *walk)
 
 static void see_cache(struct serving_walk *walk, const struct event *event, uint64_t evidence)
 {
-    bool *is_cached = ARRAY_AT(&walk->is_cached, event->slot);
+    struct cached_block *block = ARRAY_AT(&walk->blocks, event->slot);
     const struct shape *shape = &walk->device->catalog->shapes.items[event->shape];
     if (event->kind == EVENT_ALLOC) {
-        *is_cached = evidence & SEEN_KV_CACHE && may_be_floating(shape) &&
-                     (event->phase == PHASE_INFERENCE || event->verdict == VERDICT_KV_CACHE);
-        if (*is_cached)
+        block->is_cached = evidence & SEEN_KV_CACHE && may_be_floating(shape) &&
+                           (event->phase == PHASE_INFERENCE || event->verdict == VERDICT_KV_CACHE);
+        if (block->is_cached) {
             walk->latest_stack = event->stack;
-        else
+            block->place = place_of_block(walk, event);
+        } else {
             keep_largest(walk);
+        }
     }
-    if (*is_cached)
-        count_block(&walk->live, shape, event);
+    if (block->is_cached)
+        count_block(walk, shape, event, block->place);
 }
 
 static void end_pass(struct serving_walk *walk)
@@ -97,7 +130,7 @@ static void end_pass(struct serving_walk *walk)
     walk->pass = (struct pass){.stage = STAGE_COUNT};
 }
 
-/* A pass's first embedding is [batch, tokens, width]. */
+/* A pass's first embedding is [batch, tokens, width], or flat until the next tensor of its size. */
 static void see_pass(struct serving_walk *walk, const struct event *event, uint64_t evidence)
 {
     const struct shape *shape = &walk->device->catalog->shapes.items[event->shape];
@@ -106,7 +139,9 @@ static void see_pass(struct serving_walk *walk, const struct event *event, uint6
         end_pass(walk);
     if (event->phase != PHASE_INFERENCE)
         return;
-    if (pass->stage == STAGE_COUNT && evidence & SEEN_EMBEDDING && shape->rank == 3) {
+    if (!pass->embedded && evidence & SEEN_EMBEDDING && shape->rank >= 2 && may_be_floating(shape))
+        pass->embedded = shape->elements;
+    if (pass->stage == STAGE_COUNT && shape->elements == pass->embedded && shape->rank == 3) {
         pass->stage = shape->dims[1] > 1 ? STAGE_PREFILL : STAGE_DECODING;
         pass->tokens = shape->dims[0] * shape->dims[1];
     }
@@ -138,6 +173,16 @@ static void consume(void *state, const struct event *events, size_t count, uint6
     }
 }
 
+/* Its tokens are of two kinds, each with a cache and a size of its own. */
+static bool has_encoder(const struct inventory *inventory)
+{
+    if (inventory)
+        ARRAY_FOREACH (model, &inventory->models)
+            if (setting_number(model->config, "is_encoder_decoder") > 0)
+                return true;
+    return false;
+}
+
 static void finish_generation(struct serving_walk *walk, const struct device_report *device)
 {
     struct serving *serving = &walk->serving;
@@ -150,7 +195,8 @@ static void finish_generation(struct serving_walk *walk, const struct device_rep
     }
     struct kv_cache *cache = &serving->cache;
     cache->bytes = walk->largest.bytes;
-    cache->bytes_per_token = walk->largest.bytes_per_token;
+    cache->bytes_per_token =
+        has_encoder(device->model.inventory) ? 0 : walk->largest.bytes_per_token;
     cache->tokens = cache->bytes_per_token ? walk->largest.token_bytes / cache->bytes_per_token : 0;
     uint64_t decoding = serving->stages[STAGE_DECODING].peak;
     uint64_t room =
@@ -177,7 +223,9 @@ static void finish(void *state, struct device_report *device)
     }
     serving->cache.location = location_of(device->source, device->origins, serving->cache.stack);
     device->serving = serving->cache.bytes ? serving : NULL;
-    ARRAY_FREE(&walk->is_cached);
+    ARRAY_FREE(&walk->blocks);
+    ARRAY_FREE(&walk->places);
+    intern_deinit(&walk->place_ids);
     due_deinit(&walk->due);
 }
 

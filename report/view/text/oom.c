@@ -144,8 +144,8 @@ static void text_whole_gpu(struct screen *screen, const struct device_report *de
     const struct {
         const char *name;
         uint64_t bytes;
-    } terms[] = {{"live", failure->account.mark.allocated},
-                 {"cached", failure->account.cached},
+    } terms[] = {{"live", failure->live},
+                 {"cached", failure->cached},
                  {"outside", failure->outside},
                  {"free", failure->free}};
     screen_heading(screen, "%s %.*f %s", device->info->total_bytes ? "GPU" : "IN REACH",
@@ -154,6 +154,8 @@ static void text_whole_gpu(struct screen *screen, const struct device_report *de
         screen_put(screen, STYLE_PLAIN, " %c %.*f %s", i ? '+' : '=', unit.decimals,
                    (double)terms[i].bytes / unit.bytes, terms[i].name);
     screen_newline(screen);
+    if (failure->asleep)
+        screen_line(screen, STYLE_PLAIN, "  %s more is asleep.", SIZE(failure->asleep));
     if (failure->allowed)
         screen_line(screen, STYLE_PLAIN, "  The memory fraction allows the allocator %s.",
                     SIZE(failure->allowed));

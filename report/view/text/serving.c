@@ -14,8 +14,9 @@ static void text_stage(struct screen *screen, enum stage stage, const struct sta
     screen_put(screen, STYLE_PLAIN, "  %-9s peaks at %s", stage_name(stage), SIZE(usage->peak));
     if (usage->theory)
         screen_put(screen, STYLE_PLAIN, ", theory %s", SIZE(usage->theory));
-    screen_line(screen, STYLE_DIM, "; %s x up to %s token%s", COUNT(usage->passes),
-                COUNT(usage->most_tokens), PLURAL(usage->most_tokens));
+    screen_line(screen, STYLE_DIM, "; %s pass%s, up to %s token%s", COUNT(usage->passes),
+                usage->passes == 1 ? "" : "es", COUNT(usage->most_tokens),
+                PLURAL(usage->most_tokens));
 }
 
 static void budget_row(struct screen *screen, struct unit unit, const char *label, uint64_t bytes)

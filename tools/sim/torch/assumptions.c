@@ -22,10 +22,18 @@ void assume_all(const struct call *call)
 void assume_choices(const struct call *call)
 {
     struct tensor scores, indices;
-    /* In generation any token but 0 may be the one that ends a sequence. */
     if (!tensor_read(&call->arguments[0], &scores) || scores.is_integer || !scores.rank ||
-        !read_last_result(call, &indices) || vramtrace_sim_runs_in("/generation/"))
+        !read_last_result(call, &indices))
         return;
+    /* In generation any token but 0 may be the one that ends a sequence. Beam search copies its
+     * choices over such tokens, so they must be there to copy. */
+    if (vramtrace_sim_runs_in("/generation/")) {
+        if (indices.rank > 1 && indices.is_dense && vramtrace_sim_runs_in("/generation/utils.py")) {
+            memset(indices.data, 0, indices.extent);
+            tensor_mark(&indices, CONTENTS_INEXACT);
+        }
+        return;
+    }
     int64_t dimension = ((int64_t)call_number(call, "dim", -1) + scores.rank) % scores.rank;
     int64_t options = scores.sizes[dimension], inner = 1;
     int64_t rows = scores.element_count / options, chosen = indices.element_count / rows;

@@ -25,6 +25,7 @@ static const struct {
     {ROLE_NONZERO, " nonzero "},
     {ROLE_UNIQUE, " _unique _unique2 unique_dim unique_consecutive unique_dim_consecutive "},
     {ROLE_ALL, " all "},
+    {ROLE_ANY, " any "},
     {ROLE_CHOICE, " topk sort argmax argmin max min multinomial "},
     {ROLE_INTEGERS, " random_ "},
     {ROLE_PERMUTATION, " randperm "},

@@ -34,6 +34,7 @@ enum role {
     ROLE_UNIQUE,
     /* A result is assumed where the input is unknown. */
     ROLE_ALL,
+    ROLE_ANY,
     ROLE_CHOICE,
     /* Random */
     ROLE_INTEGERS,
