@@ -25,13 +25,28 @@ static const struct analysis *const analyses[] = {
     &serving_analysis,       &findings_analysis, &advice_analysis,
 };
 
-static void feed_analyses(void *context, const struct event *events, size_t count,
-                          uint64_t first_index)
+/* These two touch only their own state as they consume, and even out the two threads' work. */
+static bool runs_early(const struct analysis *analysis)
 {
-    void **states = context;
+    return analysis == &usage_analysis || analysis == &timeline_analysis;
+}
+
+static void feed(void **states, bool early, const struct event *events, size_t count,
+                 uint64_t first_index)
+{
     for (size_t i = 0; i < COUNT_OF(analyses); i++)
-        if (states[i] && analyses[i]->consume)
+        if (states[i] && analyses[i]->consume && runs_early(analyses[i]) == early)
             analyses[i]->consume(states[i], events, count, first_index);
+}
+
+static void feed_early(void *states, const struct event *events, size_t count, uint64_t first_index)
+{
+    feed((void **)states, true, events, count, first_index);
+}
+
+static void feed_rest(void *states, const struct event *events, size_t count, uint64_t first_index)
+{
+    feed((void **)states, false, events, count, first_index);
 }
 
 static void analyse(struct device_report *device)
@@ -42,7 +57,7 @@ static void analyse(struct device_report *device)
         if (analyses[i]->start && !analyses[i]->start(states[i], device))
             states[i] = NULL;
     }
-    model_walk(&device->model, feed_analyses, (void *)states);
+    model_walk_in_two(&device->model, feed_early, feed_rest, (void *)states);
     for (size_t i = 0; i < COUNT_OF(analyses); i++)
         if (states[i])
             analyses[i]->finish(states[i], device);

@@ -119,6 +119,12 @@ bool intern_find(const struct intern_table *table, const void *key, size_t size,
     return true;
 }
 
+void intern_expect(const struct intern_table *table, const void *key, size_t size)
+{
+    if (table->count)
+        __builtin_prefetch(&table->entries[hash_of(key, size) & (table->capacity - 1)]);
+}
+
 void intern_deinit(struct intern_table *table)
 {
     for (struct intern_slab *slab = table->slab, *older = NULL; slab; slab = older) {

@@ -24,4 +24,6 @@ struct interned {
 /* Keys are compared as bytes, so a struct must have no padding. */
 struct interned intern(struct intern_table *table, const void *key, size_t size);
 bool intern_find(const struct intern_table *table, const void *key, size_t size, uint32_t *id);
+/* Starts to fetch the place where a key belongs. In a large table that wait is most of a lookup. */
+void intern_expect(const struct intern_table *table, const void *key, size_t size);
 void intern_deinit(struct intern_table *table);

@@ -44,7 +44,18 @@ static inline void free_pointee(void *pointer)
     })
 
 /* A new item of zeros at the end, as a pointer. */
-#define ARRAY_PUSH(array) ARRAY_AT(array, (array)->count)
+#define ARRAY_PUSH(array)                                                                          \
+    ({                                                                                             \
+        __auto_type pushed_ = (array);                                                             \
+        size_t end_ = pushed_->count;                                                              \
+        if (__builtin_expect(end_ < pushed_->capacity, 1))                                         \
+            __builtin_memset(&pushed_->items[pushed_->count++], 0,                                 \
+                             sizeof(__typeof__(*pushed_->items)));                                 \
+        else                                                                                       \
+            pushed_->items = array_extend(pushed_->items, &pushed_->count, &pushed_->capacity,     \
+                                          end_ + 1, sizeof(__typeof__(*pushed_->items)));          \
+        &pushed_->items[end_];                                                                     \
+    })
 
 #define ARRAY_FOREACH(item, array)                                                                 \
     for (__typeof__(*(array)->items) *(item) = (array)->items;                                     \
@@ -52,6 +63,12 @@ static inline void free_pointee(void *pointer)
 
 #define ARRAY_SORT(array, compare)                                                                 \
     sort_items((array)->items, (array)->count, sizeof(__typeof__(*(array)->items)), compare)
+
+/* By a uint64_t member, rising, and in time that is linear in the count. Equal ones keep their
+ * order. */
+#define ARRAY_SORT_BY(array, member)                                                               \
+    sort_by_key((array)->items, (array)->count, sizeof *(array)->items,                            \
+                offsetof(__typeof__(*(array)->items), member))
 
 #define ARRAY_FREE(array)                                                                          \
     (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
@@ -70,3 +87,4 @@ static inline void free_pointee(void *pointer)
 __attribute__((returns_nonnull)) void *array_extend(void *items, size_t *count, size_t *capacity,
                                                     size_t new_count, size_t item_size);
 void sort_items(void *items, size_t count, size_t size, int (*compare)(const void *, const void *));
+void sort_by_key(void *items, size_t count, size_t size, size_t key_offset);

@@ -218,7 +218,7 @@ static void sort_founders(struct survey *survey)
     AUTO_FREE struct founder *before = xcalloc(survey->founders.count, sizeof *before);
     for (size_t i = 0; i < survey->founders.count; i++)
         before[i] = survey->founders.items[i];
-    ARRAY_SORT(&survey->founders, by_allocation);
+    ARRAY_SORT_BY(&survey->founders, allocation);
     for (size_t stack = 0; stack < survey->catalog->stacks.count; stack++) {
         uint32_t *replaces = &survey->stacks[stack].replaces;
         if (!*replaces)

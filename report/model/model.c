@@ -16,19 +16,23 @@ struct stream {
     void *reading;
     annotator *annotate; /* may be NULL */
     void *annotation;
+    event_consumer *consume_early; /* may be NULL */
     event_consumer *consume;
     void *context;
-    uint64_t events, batches;
+    uint64_t events_made, events, batches;
 };
 
 static void make_batch(void *context, struct batch *batch)
 {
-    const struct stream *stream = context;
+    struct stream *stream = context;
     const struct source_format *format = stream->model->source->format;
     batch->count = format->next(stream->reading, batch->events, BATCH_EVENTS);
     batch->progress = format->progress(stream->reading);
     if (stream->annotate)
         stream->annotate(stream->annotation, batch->events, batch->count);
+    if (stream->consume_early && batch->count)
+        stream->consume_early(stream->context, batch->events, batch->count, stream->events_made);
+    stream->events_made += batch->count;
 }
 
 static void take_batch(void *context, struct batch *batch)
@@ -41,13 +45,10 @@ static void take_batch(void *context, struct batch *batch)
         progress->update(progress->context, batch->progress);
 }
 
-static uint64_t read_events(const struct model *model, annotator *annotate, void *annotation,
-                            event_consumer *consume, void *context)
+static uint64_t read_events(struct stream stream)
 {
-    const struct source_format *format = model->source->format;
-    struct stream stream = {model,    format->start(model->source, model->device),
-                            annotate, annotation,
-                            consume,  .context = context};
+    const struct source_format *format = stream.model->source->format;
+    stream.reading = format->start(stream.model->source, stream.model->device);
     read_ahead(make_batch, take_batch, &stream);
     format->stop(stream.reading);
     return stream.events;
@@ -104,7 +105,8 @@ void model_init(struct model *model, struct source *source, size_t device,
     struct first_reading reading = {.survey = survey};
     survey_init(survey, origins);
     totals_init(&reading.counter, 0, NO_EVENT);
-    model->events = read_events(model, NULL, NULL, survey_batch, &reading);
+    model->events =
+        read_events((struct stream){model, .consume = survey_batch, .context = &reading});
     survey_finish(survey, source->run.complete);
     steps_decide(survey);
     running_weights_find(survey, source, device);
@@ -225,20 +227,32 @@ static void label_batch(void *context, struct event *events, size_t count)
         labels_apply(walk->labels, &walk->reader, &events[i]);
 }
 
-void model_walk(const struct model *model, event_consumer *consume, void *context)
+void model_walk_in_two(const struct model *model, event_consumer *consume_early,
+                       event_consumer *consume, void *context)
 {
+    struct stream stream = {model, .consume_early = consume_early, .consume = consume,
+                            .context = context};
     if (names_work(model)) {
         struct labelled_walk walk = {.labels = &model->labels};
-        read_events(model, label_batch, &walk, consume, context);
+        stream.annotate = label_batch;
+        stream.annotation = &walk;
+        read_events(stream);
         ARRAY_FREE(&walk.reader.verdicts);
         return;
     }
     struct walk walk = {.survey = model->survey};
     judge_init(&walk.judge, model->survey);
-    read_events(model, walk_batch, &walk, consume, context);
+    stream.annotate = walk_batch;
+    stream.annotation = &walk;
+    read_events(stream);
     judge_deinit(&walk.judge);
     ARRAY_FREE(&walk.verdicts);
     ARRAY_FREE(&walk.roles);
+}
+
+void model_walk(const struct model *model, event_consumer *consume, void *context)
+{
+    model_walk_in_two(model, NULL, consume, context);
 }
 
 struct narrowing {

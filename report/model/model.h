@@ -89,3 +89,6 @@ typedef void event_consumer(void *context, const struct event *events, size_t co
 /* Reads all the events again, window or not, with bucket, verdict, step and phase filled in. A
  * free has its block's bucket. Walks are independent, and may run on different threads. */
 void model_walk(const struct model *model, event_consumer *consume, void *context);
+/* The same, but each batch first goes to `consume_early`, which may run on another thread. */
+void model_walk_in_two(const struct model *model, event_consumer *consume_early,
+                       event_consumer *consume, void *context);

@@ -7,20 +7,29 @@
 
 static void assign_forms(struct survey *survey)
 {
+    const struct shape *shapes = survey->catalog->shapes.items;
+    size_t count = survey->catalog->shapes.count;
+    /* The catalog has each bare size once, so those are numbered without a search. */
+    uint32_t bare = 0;
+    for (size_t i = 0; i < count; i++)
+        if (shapes[i].rank < 0 && !shapes[i].dtype)
+            survey->shapes[i].form = survey->shapes[i].flat_form = bare++;
     struct intern_table forms = {0};
-    for (size_t i = 0; i < survey->catalog->shapes.count; i++) {
-        const struct shape *shape = &survey->catalog->shapes.items[i];
+    for (size_t i = 0; i < count; i++) {
+        const struct shape *shape = &shapes[i];
+        if (shape->rank < 0 && !shape->dtype)
+            continue;
         uint64_t key[2] = {shape->rank < 0 ? shape->requested : shape->elements, shape->rank >= 0};
         for (int axis = 0; axis < shape->rank; axis++)
             key[1] = MAX(shape->dims[axis], key[1]);
-        survey->shapes[i].form = intern(&forms, key, sizeof key).id;
+        survey->shapes[i].form = bare + intern(&forms, key, sizeof key).id;
         bool is_flat = shape->rank < 0 || key[1] == shape->elements;
         key[1] = shape->elements;
         survey->shapes[i].flat_form =
-            is_flat ? survey->shapes[i].form : intern(&forms, key, sizeof key).id;
+            is_flat ? survey->shapes[i].form : bare + intern(&forms, key, sizeof key).id;
     }
-    survey->forms = xcalloc(forms.count, sizeof *survey->forms);
-    survey->form_count = forms.count;
+    survey->form_count = bare + forms.count;
+    survey->forms = xcalloc(survey->form_count, sizeof *survey->forms);
     intern_deinit(&forms);
 }
 

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-/* A shape's key is its requested size, rank and dtype, then its dimensions. */
-#define SHAPE_KEY_HEAD 3
+/* A shape's key is its requested size, its rank with its dtype, then its dimensions. */
+#define SHAPE_KEY_HEAD 2
 
 void catalog_init(struct catalog *catalog)
 {
@@ -62,19 +62,33 @@ uint32_t catalog_add_stack(struct catalog *catalog, uint32_t caller, uint32_t fr
     return entry.id + 1;
 }
 
+/* Completes the shape, and returns the key's size. */
+static size_t key_of_shape(struct shape *shape, uint64_t key[SHAPE_KEY_HEAD + SHAPE_MAX_RANK])
+{
+    if (shape->rank < 0 || shape->rank > SHAPE_MAX_RANK)
+        shape->rank = SHAPE_UNKNOWN_RANK;
+    size_t length = 0;
+    key[length++] = shape->requested;
+    key[length++] = (uint64_t)shape->rank << 32 | shape->dtype;
+    shape->elements = shape->rank != SHAPE_UNKNOWN_RANK;
+    for (int i = 0; i < shape->rank; i++) {
+        key[length++] = shape->dims[i];
+        shape->elements *= shape->dims[i];
+    }
+    return length * sizeof key[0];
+}
+
+void catalog_expect_shape(const struct catalog *catalog, const struct shape *shape)
+{
+    uint64_t key[SHAPE_KEY_HEAD + SHAPE_MAX_RANK];
+    struct shape whole = *shape;
+    intern_expect(&catalog->shape_ids, key, key_of_shape(&whole, key));
+}
+
 uint32_t catalog_add_shape(struct catalog *catalog, struct shape shape)
 {
-    if (shape.rank < 0 || shape.rank > SHAPE_MAX_RANK)
-        shape.rank = SHAPE_UNKNOWN_RANK;
-    uint64_t key[SHAPE_KEY_HEAD + SHAPE_MAX_RANK] = {shape.requested, (uint64_t)shape.rank,
-                                                     shape.dtype};
-    size_t length = SHAPE_KEY_HEAD;
-    shape.elements = shape.rank != SHAPE_UNKNOWN_RANK;
-    for (int i = 0; i < shape.rank; i++) {
-        key[length++] = shape.dims[i];
-        shape.elements *= shape.dims[i];
-    }
-    struct interned entry = intern(&catalog->shape_ids, key, length * sizeof key[0]);
+    uint64_t key[SHAPE_KEY_HEAD + SHAPE_MAX_RANK];
+    struct interned entry = intern(&catalog->shape_ids, key, key_of_shape(&shape, key));
     if (entry.is_new) {
         shape.dims = (const uint64_t *)entry.key + SHAPE_KEY_HEAD;
         *ARRAY_PUSH(&catalog->shapes) = shape;

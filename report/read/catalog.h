@@ -63,6 +63,8 @@ uint32_t catalog_add_frame(struct catalog *catalog, struct frame frame);
 uint32_t catalog_add_stack(struct catalog *catalog, uint32_t caller, uint32_t frame);
 /* Copies `dims` and works out `elements`. A rank above SHAPE_MAX_RANK becomes unknown. */
 uint32_t catalog_add_shape(struct catalog *catalog, struct shape shape);
+/* Makes adding it quicker, a little later. */
+void catalog_expect_shape(const struct catalog *catalog, const struct shape *shape);
 
 /* The innermost frame of a stack. */
 static inline const struct frame *stack_frame(const struct catalog *catalog, uint32_t stack)

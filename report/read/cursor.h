@@ -57,13 +57,18 @@ static inline uint64_t cursor_little_endian(struct cursor *cursor, unsigned size
 /* LEB128: seven bits a byte, the lowest first; a set top bit means that more follow. */
 static inline uint64_t cursor_varint(struct cursor *cursor)
 {
+    const uint8_t *at = cursor->at;
+    if (__builtin_expect(at < cursor->end && *at < 0x80, 1))
+        return *cursor->at++;
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = cursor_byte(cursor);
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
+    for (unsigned shift = 0; shift < 64 && at < cursor->end; shift += 7) {
+        value |= (uint64_t)(*at & 0x7f) << shift;
+        if (*at++ < 0x80) {
+            cursor->at = at;
             return value;
+        }
     }
+    cursor->at = at;
     cursor->failed = true;
     return 0;
 }

@@ -23,8 +23,6 @@ const char *part_name(enum part part)
     return names[part];
 }
 
-COMPARATOR(by_address, struct map_block, COMPARE(a->address, b->address))
-
 static void gather(struct mapper *mapper, const struct held_blocks *blocks, uint64_t clock)
 {
     for (size_t i = 0; i < blocks->count; i++) {
@@ -149,7 +147,7 @@ struct memory_map memory_map_of(const struct layout *layout, int bookmark,
     const struct bookmark *mark = bookmark == MAP_NOW ? &now : &layout->bookmarks[bookmark];
     gather(&mapper, &layout->blocks, mark->clock);
     gather(&mapper, &mark->departed, mark->clock);
-    ARRAY_SORT(&mapper.held, by_address);
+    ARRAY_SORT_BY(&mapper.held, address);
     ARRAY_FOREACH (block, &mapper.held)
         mapper.map.stray_bytes += block->bytes;
     const struct ranges *segments = mark->segments_changed ? &mark->segments : &layout->segments;

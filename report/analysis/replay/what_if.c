@@ -81,12 +81,13 @@ static void *work(void *context)
 
 static void run_jobs(struct jobs *jobs)
 {
-    size_t wanted = spare_processors();
+    /* With a thread for each, three jobs on two processors take the time of one and a half. */
+    size_t wanted = spare_processors() ? MOST_THREADS : 0;
     if (jobs->requests->log.order.count < 2 && !jobs->find_smallest)
         wanted = 0;
     pthread_t threads[MOST_THREADS];
     size_t started = 0;
-    while (started < wanted && started < MOST_THREADS && started < jobs->predictions.count &&
+    while (started < wanted && started < jobs->predictions.count &&
            !pthread_create(&threads[started], NULL, work, jobs))
         started++;
     work(jobs);

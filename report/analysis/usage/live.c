@@ -1,5 +1,7 @@
 #include "report/analysis/usage/live.h"
 
+#include "report/base/intern.h"
+
 struct level_mark live_totals_mark(const struct live_totals *totals, const struct event *event,
                                    uint64_t index)
 {
@@ -31,21 +33,20 @@ void moment_take(struct moment *moment, const struct live_set *live, struct leve
     moment->reached = true;
     moment->mark = mark;
     moment->holdings.count = 0;
-    ARRAY_FOREACH (block, &live->blocks)
-        if (block->bytes)
-            *ARRAY_PUSH(&moment->holdings) = (struct holding){*block, 1, block->bytes};
-    ARRAY_SORT(&moment->holdings, by_kind);
-    size_t kept = 0;
-    ARRAY_FOREACH (holding, &moment->holdings) {
-        struct holding *last = kept ? &moment->holdings.items[kept - 1] : NULL;
-        if (last && !by_kind(last, holding)) {
-            last->count++;
-            last->bytes += holding->bytes;
-        } else {
-            moment->holdings.items[kept++] = *holding;
-        }
+    struct intern_table kinds = {0};
+    ARRAY_FOREACH (block, &live->blocks) {
+        if (!block->bytes)
+            continue;
+        const uint64_t key[] = {(uint64_t)block->stack << 32 | block->shape, block->bytes,
+                                block->verdict};
+        struct interned kind = intern(&kinds, key, sizeof key);
+        struct holding *holding = ARRAY_AT(&moment->holdings, kind.id);
+        if (kind.is_new)
+            holding->block = *block;
+        holding->count++;
+        holding->bytes += block->bytes;
     }
-    moment->holdings.count = kept;
+    intern_deinit(&kinds);
     ARRAY_SORT(&moment->holdings, by_bytes);
 }
 

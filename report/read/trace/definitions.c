@@ -6,6 +6,7 @@
 #include "report/read/trace/census.h"
 #include "report/read/trace/inventory.h"
 
+#define RECORDS_AHEAD 8
 #define MAX_NOTES 256
 
 _Static_assert((int)TRACE_DTYPE_COUNT == DTYPE_COUNT &&
@@ -102,16 +103,36 @@ static void read_stack(struct definer *definer, struct cursor *fields)
                catalog_add_stack(&definer->source->catalog, trace->stacks.items[caller], frame));
 }
 
-uint32_t field_shape(struct cursor *fields, struct catalog *catalog)
+static inline struct shape parse_shape(struct cursor *fields, uint64_t dims[TRACE_MAX_RANK])
 {
-    uint64_t dims[TRACE_MAX_RANK];
     struct shape shape = {.requested = field_below(fields, TRACE_MAX_BLOCK + 1), .dims = dims};
     uint64_t dtype = cursor_varint(fields);
     shape.dtype = dtype < DTYPE_COUNT ? (enum dtype)dtype : DTYPE_UNKNOWN;
     shape.rank = (int)field_below(fields, TRACE_MAX_RANK + 2) - 1;
     for (int i = 0; i < shape.rank; i++)
         dims[i] = cursor_varint(fields);
+    return shape;
+}
+
+uint32_t field_shape(struct cursor *fields, struct catalog *catalog)
+{
+    uint64_t dims[TRACE_MAX_RANK];
+    struct shape shape = parse_shape(fields, dims);
     return fields->failed ? 0 : catalog_add_shape(catalog, shape);
+}
+
+/* A server's trace may define millions. */
+static void look_ahead_for_shape(struct cursor *ahead, const struct catalog *catalog)
+{
+    if (ahead->failed || !cursor_left(ahead))
+        return;
+    bool is_shape = cursor_varint(ahead) == TRACE_SHAPE << TRACE_FORM_BITS;
+    struct cursor fields = record_fields(ahead);
+    if (!is_shape)
+        return;
+    uint64_t dims[TRACE_MAX_RANK];
+    struct shape shape = parse_shape(&fields, dims);
+    catalog_expect_shape(catalog, &shape);
 }
 
 static void read_shape(struct definer *definer, struct cursor *fields)
@@ -214,7 +235,11 @@ static void (*const readers[])(struct definer *definer, struct cursor *fields) =
 
 static bool read_records(struct definer *definer, struct cursor *records)
 {
+    struct cursor ahead = *records;
+    for (int i = 0; i < RECORDS_AHEAD; i++)
+        look_ahead_for_shape(&ahead, &definer->source->catalog);
     while (cursor_left(records)) {
+        look_ahead_for_shape(&ahead, &definer->source->catalog);
         uint64_t head = cursor_varint(records);
         uint64_t type = head >> TRACE_FORM_BITS;
         struct cursor fields = record_fields(records);

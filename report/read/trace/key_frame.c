@@ -62,8 +62,6 @@ static bool read_tables(struct reading *reading, struct tables *tables, uint64_t
     }
 }
 
-COMPARATOR(compare_serials, struct read_place, COMPARE(a->serial, b->serial))
-
 /* Drops the empty places and puts the rest in the order of their allocation. Those that the last
  * key frame listed are in order already, and in a long run they are most of them. */
 static void sort_places(struct tables *tables)
@@ -76,7 +74,7 @@ static void sort_places(struct tables *tables)
         else if (place->state != STATE_EMPTY)
             *ARRAY_PUSH(&newer) = *place;
     }
-    ARRAY_SORT(&newer, compare_serials);
+    ARRAY_SORT_BY(&newer, serial);
     ARRAY_FOREACH (place, &newer)
         tables->places.items[count++] = *place;
     tables->places.count = count;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define EVENTS_AHEAD 16
 /* Keeps sums of sizes far from overflow. */
 #define MAX_LIVE_BYTES (UINT64_C(1) << 56)
 
@@ -184,6 +185,16 @@ static size_t read_records(struct reading *reading, struct event *events, size_t
         uint64_t head = short_varint(&records);
         uint64_t number = head >> TRACE_FORM_BITS;
         enum trace_form form = head & ((1 << TRACE_FORM_BITS) - 1);
+        /* Where sizes never repeat, each allocation has a new site. */
+        if (head == TRACE_SITE << TRACE_FORM_BITS) {
+            struct cursor fields = record_fields(&records);
+            if (!fields.failed)
+                read_site(reading, &reading->tables, &fields);
+            if (LIKELY(!fields.failed))
+                continue;
+            end_in_damage(reading);
+            break;
+        }
         if (!LIKELY(form != TRACE_FORM_TYPED)) {
             reading->records = records;
             read_other(reading, number);
@@ -202,6 +213,8 @@ static size_t read_records(struct reading *reading, struct event *events, size_t
                                                                  reading->flags);
             break;
         }
+        /* The thread that took the batch last still has it in its cache. */
+        __builtin_prefetch(&events[MIN(count + EVENTS_AHEAD, capacity - 1)], 1);
         if (form == TRACE_FORM_FREE)
             free_block(reading, place, site, reading->flags, &events[count++]);
         else

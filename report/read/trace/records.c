@@ -8,8 +8,9 @@ static bool is_pool(uint64_t bytes, uint64_t requested)
     return requested && bytes > 2 * requested + 32 * MIB;
 }
 
-void read_site(struct reading *reading, struct tables *tables, struct cursor *fields)
+void read_site(struct reading *reading, struct tables *tables, struct cursor *given)
 {
+    struct cursor copy = *given, *fields = &copy; /* which can stay in registers */
     uint64_t layer = cursor_varint(fields);
     uint64_t memory = cursor_varint(fields);
     uint64_t grad = cursor_varint(fields);
@@ -28,20 +29,17 @@ void read_site(struct reading *reading, struct tables *tables, struct cursor *fi
     site.pool = (uint16_t)field_below(fields, TRACE_MAX_STREAMS);
     site.module = cursor_left(fields) ? (uint32_t)cursor_varint(fields) : 0;
     fields->failed |= tables->sites.count >= TRACE_MAX_PLACES;
+    given->failed = fields->failed;
+    struct read_site *added = ARRAY_PUSH(&tables->sites);
+    *added = site;
     if (reading->has_details)
-        take_site_details(reading, &site, fields);
+        take_site_details(reading, added, given);
     /* A page of an expandable segment has the shape of the larger tensor that it was mapped for. */
-    if (reading->source->catalog.shapes.items[site.shape].requested > site.bytes)
-        site.shape = 0;
-    if (site.role == ROLE_SEGMENT_AND_BLOCK &&
-        is_pool(site.bytes, reading->source->catalog.shapes.items[site.shape].requested))
-        site.role = ROLE_OUTSIDE;
-    *ARRAY_PUSH(&tables->sites) = site;
-}
-
-static void read_new_site(struct reading *reading, struct cursor *fields)
-{
-    read_site(reading, &reading->tables, fields);
+    uint64_t requested = reading->source->catalog.shapes.items[added->shape].requested;
+    if (requested > site.bytes)
+        added->shape = 0;
+    else if (site.role == ROLE_SEGMENT_AND_BLOCK && is_pool(site.bytes, requested))
+        added->role = ROLE_OUTSIDE;
 }
 
 static void read_thread(struct reading *reading, struct cursor *fields)
@@ -243,7 +241,6 @@ static void read_misplaced(struct reading *reading, struct cursor *fields)
 
 static void (*const readers[])(struct reading *reading, struct cursor *fields) = {
     [0] = read_misplaced,
-    [TRACE_SITE] = read_new_site,
     [TRACE_THREAD] = read_thread,
     [TRACE_TIME] = read_time,
     [TRACE_COMPLETED] = read_completed,

@@ -66,10 +66,9 @@ bool chunk_load(const struct source *source, const struct chunk *chunk, uint8_t 
 static inline struct cursor record_fields(struct cursor *records)
 {
     uint64_t length = cursor_varint(records);
-    const uint8_t *fields = cursor_bytes(records, length);
-    struct cursor cursor = cursor_over(fields ?: records->at, fields ? length : 0);
-    cursor.failed = records->failed;
-    return cursor;
+    const uint8_t *start = records->at;
+    cursor_bytes(records, length);
+    return (struct cursor){start, start, records->at, records->failed};
 }
 
 /* These fail the cursor for a number that is out of range, and then give 0. */
