@@ -19,6 +19,8 @@ COLD void clock_adjust(struct clock *clock)
     clock->last = clock_read();
     clock->last.nanoseconds -= clock->start.nanoseconds;
     clock->span = 0;
+    clock->microseconds = clock->last.nanoseconds / 1000;
+    clock->fraction = (clock->last.nanoseconds % 1000 << CLOCK_FRACTION_BITS) / 1000;
     if (clock->last.nanoseconds < SHORTEST_MEASUREMENT_NANOSECONDS ||
         clock->last.ticks <= clock->start.ticks)
         return;
@@ -26,6 +28,6 @@ COLD void clock_adjust(struct clock *clock)
         (double)clock->last.nanoseconds / (double)(clock->last.ticks - clock->start.ticks);
     if (tick < SPAN_NANOSECONDS) {
         clock->span = (uint64_t)(SPAN_NANOSECONDS / tick);
-        clock->tick_nanoseconds = (uint64_t)(tick * (1 << CLOCK_FRACTION_BITS));
+        clock->tick = (uint64_t)(tick / 1000 * (double)(UINT64_C(1) << CLOCK_FRACTION_BITS));
     }
 }

@@ -14,12 +14,14 @@ struct clock_reading {
 /* One thread at a time. Set `start`, which is time 0, and leave the rest zeros. */
 struct clock {
     struct clock_reading last;
-    uint64_t span;             /* ticks after `last` for which the counter is trusted */
-    uint64_t tick_nanoseconds; /* times 2^CLOCK_FRACTION_BITS */
+    uint64_t span; /* ticks after `last` for which the counter is trusted */
+    /* The whole microseconds of `last`; then its fraction of one, and a tick, times
+     * 2^CLOCK_FRACTION_BITS. */
+    uint64_t microseconds, fraction, tick;
     struct clock_reading start;
 };
 
-#define CLOCK_FRACTION_BITS 24
+#define CLOCK_FRACTION_BITS 40
 
 static inline uint64_t clock_ticks(void)
 {
@@ -43,6 +45,5 @@ static inline uint64_t clock_microseconds(struct clock *clock)
         clock_adjust(clock);
         ticks = 0;
     }
-    return (clock->last.nanoseconds + (ticks * clock->tick_nanoseconds >> CLOCK_FRACTION_BITS)) /
-           1000;
+    return clock->microseconds + ((clock->fraction + ticks * clock->tick) >> CLOCK_FRACTION_BITS);
 }

@@ -184,7 +184,7 @@ static inline uint64_t site_hash(const struct site *site, const struct shape_key
     uint64_t form = hash_pair(shape->requested, (uint64_t)shape->number << 32 |
                                                     (uint32_t)shape->rank << 8 | shape->dtype);
     for (int i = 0; i < shape->rank; i++)
-        form = hash_pair(form, (uint64_t)shape->dims[i]);
+        form = (form ^ (uint64_t)shape->dims[i]) * UINT64_C(0x9e3779b97f4a7c15);
     return hash_key(hash_pair(hash_pair(small, site->bytes) ^ (uintptr_t)site->stream,
                               form ^ (uintptr_t)site->context ^ (uint64_t)site->module << 32));
 }

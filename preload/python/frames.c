@@ -37,11 +37,16 @@ static inline const char *first_argument(const struct python_layout *layout, con
     return is_cell ? pointer_at(argument, PYTHON_CELL_CONTENT) : argument;
 }
 
-/* False for a frame of the interpreter's own, whose fields are not all set. */
+/* A frame of the interpreter's own, whose fields are not all set. */
+static inline bool is_shim(const struct python_layout *layout, const char *frame)
+{
+    return layout->frame.owner && frame[layout->frame.owner] >= PYTHON_FIRST_SHIM_OWNER;
+}
+
 static inline bool read_frame(const struct python_layout *layout, const char *frame,
                               struct python_frame *result)
 {
-    if (layout->frame.owner && frame[layout->frame.owner] >= PYTHON_FIRST_SHIM_OWNER)
+    if (is_shim(layout, frame))
         return false;
     result->code = frame_reference(layout, frame, layout->frame.code);
     result->position = layout->minor >= PYTHON_INLINE_CODE_SINCE
@@ -74,9 +79,13 @@ static inline __attribute__((always_inline)) uint64_t hash_from(const struct pyt
     uint64_t hash = 0;
     for (; frame; frame = pointer_at(frame, layout->frame.previous)) {
         struct python_frame read;
-        if (read_frame(layout, frame, &read))
-            hash = hash_pair(hash ^ (uintptr_t)read.first_argument_type,
-                             (uintptr_t)read.code ^ (uint64_t)read.position << 44);
+        if (!read_frame(layout, frame, &read))
+            continue;
+        /* A position that is an address lies in its code, and so tells that too. */
+        uint64_t place = layout->minor >= PYTHON_INLINE_CODE_SINCE
+                             ? (uint64_t)read.position
+                             : (uintptr_t)read.code ^ (uint64_t)read.position << 44;
+        hash = hash_pair(hash ^ (uintptr_t)read.first_argument_type, place);
     }
     return hash;
 }
@@ -100,11 +109,11 @@ uint64_t python_frames_hash(void)
 
 const void *python_first_argument(size_t depth)
 {
+    const struct python_layout *layout = &python_interpreter.layout;
     const char *thread = python_thread();
-    FOR_EACH_FRAME (frame, thread) {
-        struct python_frame read;
-        if (read_frame(&python_interpreter.layout, frame, &read) && !depth--)
-            return read.first_argument;
-    }
+    FOR_EACH_FRAME (frame, thread)
+        if (!is_shim(layout, frame) && !depth--)
+            return first_argument(layout, frame,
+                                  frame_reference(layout, frame, layout->frame.code));
     return NULL;
 }

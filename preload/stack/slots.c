@@ -3,6 +3,8 @@
 #define WORD sizeof(uintptr_t)
 /* The return address and the registers that an x86-64 function pushes first. */
 #define PUSHED_WORDS 7
+/* After the saved frame pointer. */
+#define ORIGINS_RETURN_SLOT 1
 /* Addresses fit in 48 bits, and on aarch64 the bits above hold a signature. */
 #define SIGNATURE_BITS 16
 
@@ -66,5 +68,8 @@ size_t slots_learn(const uintptr_t *origin, const struct native_frame *frames, s
         if (!add_check(origin, return_slot(frame), &next))
             return 0;
     }
+    if (next == checks)
+        return 0;
+    *next++ = (slot_check){.word = 0, .slot = ORIGINS_RETURN_SLOT};
     return (size_t)(next - checks);
 }

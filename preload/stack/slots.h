@@ -12,13 +12,16 @@
 
 #include "preload/stack/unwind.h"
 
+#define SLOTS_IN_A_ROW 16
+
 typedef struct __attribute__((packed)) {
     uintptr_t word; /* as it was found there: on aarch64, with its signature */
     uint16_t slot;  /* in words from the origin */
 } slot_check;
 
 /* `frames[0]` is the function whose frame address is `origin`. Stores up to two checks a frame, and
- * returns how many, or 0 for a stack that cannot be recognised this way. */
+ * returns how many, or 0 for a stack that cannot be recognised this way. The last never passes, so
+ * that matching needs no count until then. */
 size_t slots_learn(const uintptr_t *origin, const struct native_frame *frames, size_t count,
                    slot_check *checks);
 
@@ -27,9 +30,11 @@ size_t slots_learn(const uintptr_t *origin, const struct native_frame *frames, s
 __attribute__((no_sanitize("address", "thread"))) static inline bool
 slots_match(const uintptr_t *origin, const slot_check *checks, size_t count)
 {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++)
-        if (origin[checks[i].slot] != checks[i].word)
-            return false;
-    return true;
+    const slot_check *last = checks + count - 1;
+    for (;; checks += SLOTS_IN_A_ROW) {
+#pragma GCC unroll 16
+        for (size_t i = 0; i < SLOTS_IN_A_ROW; i++)
+            if (origin[checks[i].slot] != checks[i].word)
+                return checks + i == last;
+    }
 }

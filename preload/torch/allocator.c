@@ -32,9 +32,19 @@ enum method {
 static void *real[METHOD_COUNT];
 #define CALL_REAL(method, hook, ...) ((__typeof__(&hook))real[method])(__VA_ARGS__)
 
+static __attribute__((noinline)) void *allocate_without_shape(OBJECT_PARAMETERS)
+{
+    BEGIN_REQUEST(request);
+    request.bytes = a1;
+    request.is_taken = true;
+    return CALL_OBJECT_FUNCTION(real[ALLOCATE]);
+}
+
 OBJECT_HOOK(allocate_hook, "vramtrace_allocate")
 {
-    JOIN_REQUEST(request);
+    struct torch_request *request = torch_thread.request;
+    if (UNLIKELY(!request || request->is_taken))
+        return allocate_without_shape(OBJECT_ARGUMENTS);
     request->bytes = a1;
     request->is_taken = true;
     return CALL_OBJECT_FUNCTION(real[ALLOCATE]);

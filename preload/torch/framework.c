@@ -16,6 +16,8 @@ static void describe_segment(struct device *device, const struct moment *moment,
     torch_thread.last_device = device->index;
     settings_write_if_changed(device, moment);
     request_describe(device, site, shape);
+    site->stream = request_stream(device->index);
+    torch_devices[device->index].has_side_stream |= site->stream != NULL;
 }
 
 static bool is_at_work(void)

@@ -61,8 +61,11 @@ COLD void request_remember_storage(struct device *device, enum address_space spa
         *entry = (struct map_entry){key, known->shape, (uint32_t)known->requested};
 }
 
-static inline const void *current_stream(int device)
+const void *request_stream(int device)
 {
+    const struct torch_request *request = torch_thread.request;
+    if (request && request->stream)
+        return *request->stream;
     if (UNLIKELY(!torch_library.current_stream))
         return NULL;
     struct torch_stream stream = torch_library.current_stream((int8_t)device);
@@ -75,7 +78,6 @@ void request_describe(struct device *device, struct site *site, struct shape_key
     const struct torch_request *request = torch_thread.request;
     if (LIKELY(torch_library.is_grad_enabled))
         site->grad = torch_library.is_grad_enabled() ? TRACE_GRAD_ON : TRACE_GRAD_OFF;
-    site->stream = request && request->stream ? *request->stream : current_stream(device->index);
     if (UNLIKELY(!request))
         return;
     site->pool = request->pool;

@@ -38,7 +38,9 @@ static inline void request_end(const struct torch_request *request)
     struct torch_request *name = torch_thread.request =                                            \
         own_.outer && !own_.outer->is_taken ? own_.outer : &own_
 
-/* Fills in the site's stream, pool and grad mode, and what is known of the shape. */
+/* The stream that the request is for. NULL is the default one. */
+const void *request_stream(int device);
+/* Fills in the site's pool and grad mode, and what is known of the shape. */
 void request_describe(struct device *device, struct site *site, struct shape_key *shape);
 
 /* FSDP frees a tensor by resizing its storage to nothing, and later resizes it back. To give the

@@ -15,9 +15,12 @@
     "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEESt8optionalINS4_12MemoryFormatEE"
 #define RESIZE_STORAGE "_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm"
 
+/* In a c10::DispatchKeySet, whose lowest bits are its backends. */
+#define KEYS_HAVE_CUDA 2
 #define TAIL_SEARCH_WORDS 24
 
 size_t tensor_tail_offset;
+static void *real_empty, *real_empty_strided;
 
 /* Finds the tail in a new tensor, whose values are known. Small counts could be mistaken for the
  * rank or a reference count. */
@@ -52,23 +55,36 @@ static void set_shape(struct torch_request *request, word dims, word rank, int s
     request->scalar_type = scalar_type;
 }
 
-OBJECT_HOOK(empty_hook, EMPTY)
+static __attribute__((noinline)) void *make_empty(OBJECT_PARAMETERS)
 {
     BEGIN_REQUEST(request);
     set_shape(&request, a0, a1, (int8_t)a4);
-    CALL_OBJECT_FUNCTION(REAL(EMPTY));
+    CALL_OBJECT_FUNCTION(symbol_cached(&real_empty, EMPTY));
+    learn_layout(&request, result);
+    return result;
+}
+
+OBJECT_HOOK(empty_hook, EMPTY)
+{
+    void *real = ACQUIRE(real_empty);
+    return a3 & KEYS_HAVE_CUDA || !real ? make_empty(OBJECT_ARGUMENTS) : CALL_OBJECT_FUNCTION(real);
+}
+
+static __attribute__((noinline)) void *make_empty_strided(OBJECT_PARAMETERS)
+{
+    BEGIN_REQUEST(request);
+    set_shape(&request, a0, a1, (int8_t)a6);
+    request.strides = (const int64_t *)a2;
+    CALL_OBJECT_FUNCTION(symbol_cached(&real_empty_strided, EMPTY_STRIDED));
     learn_layout(&request, result);
     return result;
 }
 
 OBJECT_HOOK(empty_strided_hook, EMPTY_STRIDED)
 {
-    BEGIN_REQUEST(request);
-    set_shape(&request, a0, a1, (int8_t)a6);
-    request.strides = (const int64_t *)a2;
-    CALL_OBJECT_FUNCTION(REAL(EMPTY_STRIDED));
-    learn_layout(&request, result);
-    return result;
+    void *real = ACQUIRE(real_empty_strided);
+    return a5 & KEYS_HAVE_CUDA || !real ? make_empty_strided(OBJECT_ARGUMENTS)
+                                        : CALL_OBJECT_FUNCTION(real);
 }
 
 EXPORT word resize_hook(const word *const *tensor, word dims, word rank,

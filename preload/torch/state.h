@@ -9,6 +9,7 @@
 
 struct torch_device {
     unsigned settings_version; /* of those last written; 0 before the first */
+    bool has_side_stream;      /* some segment was for another stream than the default */
     struct map storages;       /* that were resized to nothing: their shapes and sizes */
     struct map events;         /* that a deferred free waits for: the halves of its address */
     struct map deferred;       /* addresses: how many events each waits for */
