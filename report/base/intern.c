@@ -11,7 +11,8 @@
 #define SPREAD UINT64_C(0x9e3779b97f4a7c15)
 
 struct intern_key {
-    size_t size;
+    uint32_t zero; /* ends the key before it, if that fills its last word */
+    uint32_t size;
     uint64_t bytes[];
 };
 
@@ -78,9 +79,9 @@ static void grow(struct intern_table *table)
 
 static struct intern_key *keep(struct intern_table *table, const void *key, size_t size)
 {
-    size_t words = (sizeof(struct intern_key) + size) / sizeof(uint64_t) + 1;
+    size_t words = howmany(sizeof(struct intern_key) + size, sizeof(uint64_t));
     struct intern_slab *slab = table->slab;
-    if (!slab || slab->words - slab->used < words) {
+    if (!slab || slab->words - slab->used <= words) {
         size_t room = words + table->capacity;
         slab = xcalloc(1, sizeof *slab + room * sizeof(uint64_t));
         slab->older = table->slab;
@@ -89,7 +90,7 @@ static struct intern_key *keep(struct intern_table *table, const void *key, size
     }
     struct intern_key *kept = (struct intern_key *)&slab->room[slab->used];
     slab->used += words;
-    kept->size = size;
+    kept->size = (uint32_t)size;
     memcpy(kept->bytes, key, size);
     return kept;
 }

@@ -21,7 +21,7 @@ struct interned {
     const void *key;
 };
 
-/* Keys are compared as bytes, so a struct must have no padding. */
+/* Keys are compared as bytes, so a struct must have no padding. Each is under 4 GiB. */
 struct interned intern(struct intern_table *table, const void *key, size_t size);
 bool intern_find(const struct intern_table *table, const void *key, size_t size, uint32_t *id);
 /* Starts to fetch the place where a key belongs. In a large table that wait is most of a lookup. */

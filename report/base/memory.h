@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -56,6 +57,10 @@ static inline void free_pointee(void *pointer)
                                           end_ + 1, sizeof(__typeof__(*pushed_->items)));          \
         &pushed_->items[end_];                                                                     \
     })
+
+/* Starts to fetch an item, which need not exist. With a million blocks each one is a cache miss. */
+#define ARRAY_EXPECT(array, index)                                                                 \
+    __builtin_prefetch((const void *)((uintptr_t)(array)->items + (index) * sizeof *(array)->items))
 
 #define ARRAY_FOREACH(item, array)                                                                 \
     for (__typeof__(*(array)->items) *(item) = (array)->items;                                     \

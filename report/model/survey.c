@@ -250,6 +250,7 @@ static void see_cast(struct survey *survey, const struct event *event)
 void survey_read(struct survey *survey, const struct event *events, size_t count)
 {
     for (const struct event *event = events; event < events + count; event++) {
+        ARRAY_EXPECT(&survey->surveyor->blocks, slot_ahead(event, events + count, EVENTS_AHEAD));
         if (event->kind == EVENT_ALLOC)
             see_allocation(survey, event);
         else if (event->kind == EVENT_FREE)

@@ -157,3 +157,11 @@ struct event {
     uint8_t verdict; /* enum verdict: why it has that bucket */
     uint8_t starts;  /* enum event_start */
 };
+
+#define EVENTS_AHEAD 16
+
+/* For ARRAY_EXPECT: the slot of an event that comes some way on in a batch, or of its last. */
+static inline uint32_t slot_ahead(const struct event *event, const struct event *end, long distance)
+{
+    return (end - event > distance ? event + distance : end - 1)->slot;
+}

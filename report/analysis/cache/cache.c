@@ -151,8 +151,11 @@ static void see(struct cache_walk *walk, const struct event *event, uint64_t ind
 
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
 {
-    for (size_t i = 0; i < count; i++)
-        see(state, &events[i], first_index + i);
+    struct cache_walk *walk = state;
+    for (size_t i = 0; i < count; i++) {
+        layout_expect(&walk->layout, &events[i], events + count);
+        see(walk, &events[i], first_index + i);
+    }
 }
 
 static void finish_failures(struct cache_walk *walk)

@@ -10,9 +10,10 @@ struct pending_name {
 
 static uint32_t take_name(struct layout *layout)
 {
-    size_t group = 0;
+    size_t group = layout->full_groups;
     while (*ARRAY_AT(&layout->full_words, group) == UINT64_MAX)
         group++;
+    layout->full_groups = group;
     uint64_t *full = &layout->full_words.items[group];
     size_t word = 64 * group + (size_t)__builtin_ctzll(~*full);
     uint64_t *used = ARRAY_AT(&layout->used_names, word);
@@ -48,6 +49,7 @@ static inline uint32_t release(struct layout *layout, uint32_t name)
     layout->held -= block->bytes;
     layout->used_names.items[name / 64] &= ~(UINT64_C(1) << name % 64);
     layout->full_words.items[name / 4096] &= ~(UINT64_C(1) << name / 64 % 64);
+    layout->full_groups = MIN(layout->full_groups, name / 4096);
     return name;
 }
 

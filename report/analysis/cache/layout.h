@@ -44,6 +44,7 @@ struct layout {
     ARRAY(uint32_t) names;        /* by slot */
     ARRAY(uint64_t) used_names;   /* a bit for each */
     ARRAY(uint64_t) full_words;   /* a bit for each word of those */
+    size_t full_groups;           /* so many of `full_words`, from the first, have every bit set */
     struct pending_name *pending; /* by address */
     struct bookmark bookmarks[BOOKMARKS];
 };
@@ -52,6 +53,17 @@ struct layout {
  * puts back in its pool, or NO_NAME. */
 uint32_t layout_apply(struct layout *layout, const struct event *event);
 void layout_deinit(struct layout *layout);
+
+/* Makes layout_apply() quicker for the events that follow this one, up to `end`. GCC would drop a
+ * call that only prefetches. */
+static inline __attribute__((always_inline)) void
+layout_expect(const struct layout *layout, const struct event *event, const struct event *end)
+{
+    ARRAY_EXPECT(&layout->names, slot_ahead(event, end, EVENTS_AHEAD));
+    uint32_t slot = slot_ahead(event, end, EVENTS_AHEAD / 2);
+    if (slot < layout->names.count)
+        ARRAY_EXPECT(&layout->blocks, layout->names.items[slot]);
+}
 
 /* The block that an EVENT_FREE is about to free. */
 static inline const struct held_block *layout_block(const struct layout *layout,

@@ -166,7 +166,8 @@ static void report(const struct context *context, struct tables *tables)
 DETECTOR(dense_embedding)
 {
     const struct model *model = &context->device->model;
-    if (model->evidence & (SEEN_TRANSFORMERS | SEEN_FSDP | SEEN_DEEPSPEED))
+    if (model->evidence & (SEEN_TRANSFORMERS | SEEN_FSDP | SEEN_DEEPSPEED) ||
+        !context->device->theory->traits.trains)
         return;
     struct tables tables = {0};
     find_tables(&tables, context);

@@ -2,6 +2,8 @@
 
 /* Hashing the state visits every block, so it waits for this many words of log for each. */
 #define WORDS_PER_HASHED_BLOCK 8
+#define BLOCKS_BEYOND_CACHE 32768
+#define LOOKOUT_STAGE 8
 
 struct player {
     const struct requests *requests;
@@ -191,13 +193,45 @@ static void move_from_pool(struct player *player, struct request *request)
     request->arena = player->plan->pools == POOLS_SHARED ? player->shared_arena : 0;
 }
 
+/* Fetches what coming frees will touch: a name, then its block, then that one's neighbours. */
+struct lookout {
+    const uint32_t *at, *end;
+    uint32_t names[LOOKOUT_STAGE], blocks[LOOKOUT_STAGE];
+    size_t count;
+};
+
+static void look_ahead(struct lookout *lookout, const struct player *player)
+{
+    const struct allocator *allocator = &player->allocator;
+    struct request request = {0};
+    if (lookout->at < lookout->end)
+        lookout->at = request_log_read(lookout->at, &request);
+    size_t turn = lookout->count++ % LOOKOUT_STAGE;
+    uint32_t name = lookout->names[turn], block = lookout->blocks[turn];
+    if (block < allocator->blocks.count) {
+        ARRAY_EXPECT(&allocator->blocks, allocator->blocks.items[block].lower);
+        ARRAY_EXPECT(&allocator->blocks, allocator->blocks.items[block].higher);
+    }
+    lookout->blocks[turn] = name < player->blocks.count ? player->blocks.items[name] : 0;
+    ARRAY_EXPECT(&allocator->blocks, lookout->blocks[turn]);
+    lookout->names[turn] = request.name;
+    ARRAY_EXPECT(&player->blocks, request.name);
+}
+
 static void play_chunk(struct player *player, uint32_t chunk, uint32_t *buffer)
 {
     const struct request_log *log = &player->requests->log;
     const uint32_t *words = request_log_chunk(log, chunk, buffer);
     bool going = words, checks = player->plan->checks;
     player->outcome.unreadable = !words;
+    struct lookout lookout = {words, words ? words + log->chunks.items[chunk].length : NULL,
+                              .count = 0};
+    bool is_large = going && player->allocator.blocks.count > BLOCKS_BEYOND_CACHE;
+    for (int i = 0; is_large && i < 3 * LOOKOUT_STAGE; i++)
+        look_ahead(&lookout, player);
     for (size_t at = 0; going && at < log->chunks.items[chunk].length;) {
+        if (is_large)
+            look_ahead(&lookout, player);
         struct request request;
         at = (size_t)(request_log_read(words + at, &request) - words);
         if (player->plan->pools)

@@ -16,7 +16,7 @@ struct theory_walk {
     struct need need;
     struct due due;
     uint64_t peak_event;
-    bool may_have_died;
+    bool may_have_died, may_use_formula;
     struct sample failed, before; /* the run's last two steps, in that case */
     struct job described;         /* the request's job, or else the process's own model */
 };
@@ -216,6 +216,7 @@ static bool start(void *state, struct device_report *device)
         walk->described = *device->request->theory;
     else
         walk->described.has_model = process_config(device, &walk->described.model);
+    walk->may_use_formula = device->request->theory || walk->described.has_model;
     return true;
 }
 
@@ -235,9 +236,13 @@ static void see_due(struct theory_walk *walk, const struct event *event, uint64_
 static void consume(void *state, const struct event *events, size_t count, uint64_t first_index)
 {
     struct theory_walk *walk = state;
-    if (first_index <= walk->peak_event || events->step <= walk->theory.sample.step)
-        for (size_t i = 0; i < count; i++)
+    /* Past the peak, only a formula has use for what is due. */
+    if (first_index <= walk->peak_event ||
+        (walk->may_use_formula && events->step <= walk->theory.sample.step))
+        for (size_t i = 0; i < count; i++) {
+            ARRAY_EXPECT(&walk->due.blocks, slot_ahead(&events[i], events + count, EVENTS_AHEAD));
             see_due(walk, &events[i], first_index + i);
+        }
     sample_read(&walk->theory.sample, events, count, first_index);
     if (walk->may_have_died) {
         sample_read(&walk->before, events, count, first_index);

@@ -9,12 +9,6 @@ enum term_of_use {
     FOR_GOOD,
 };
 
-struct due_block {
-    uint64_t bytes;
-    uint32_t round, maker;
-    uint8_t term, bucket;
-};
-
 /* One stack's blocks of one bucket. Those from round `since` on are due. */
 struct due_maker {
     uint64_t latest_bytes, earlier_bytes;

@@ -6,6 +6,12 @@
 #include "report/base/bucket.h"
 #include "report/model/model.h"
 
+struct due_block {
+    uint64_t bytes;
+    uint32_t round, maker;
+    uint8_t term, bucket;
+};
+
 /* Set `model` and zero the rest. */
 struct due {
     const struct model *model;

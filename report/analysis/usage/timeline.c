@@ -70,6 +70,7 @@ static inline void feed(struct states *states, const struct event *events, size_
              (index < totals->end_of_work && (!is_superseded || index == totals->allocated.event))))
             consume(walk, previous, index);
         live_totals_apply(&states->live, &events[i]);
+        ARRAY_EXPECT(&states->due.blocks, slot_ahead(&events[i], events + count, EVENTS_AHEAD));
         due_apply(&states->due, &events[i]);
     }
     states->last = *previous;

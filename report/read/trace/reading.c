@@ -4,7 +4,6 @@
 #include <string.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define EVENTS_AHEAD 16
 /* Keeps sums of sizes far from overflow. */
 #define MAX_LIVE_BYTES (UINT64_C(1) << 56)
 
