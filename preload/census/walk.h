@@ -98,11 +98,6 @@ static inline uint32_t walk_find(const struct walk *walk, const char *object)
     return entry ? entry->value : 0;
 }
 
-static inline bool walk_is_part(const struct walk *walk, const char *object)
-{
-    return walk->nodes[walk_find(walk, object)].flags & NODE_PART;
-}
-
 /* Visits the instances of a class, as python_derives_from() tells them, the best path first. */
 void walk_each(struct walk *walk, const char *module, const char *class_name,
                void (*visit)(struct walk *walk, const char *object, void *data), void *data);

@@ -52,7 +52,7 @@ static inline bool read_frame(const struct python_layout *layout, const char *fr
     result->position = layout->minor >= PYTHON_INLINE_CODE_SINCE
                            ? (intptr_t)pointer_at(frame, layout->frame.position)
                            : int_at(frame, layout->frame.position);
-    const char *argument = result->first_argument = first_argument(layout, frame, result->code);
+    const char *argument = first_argument(layout, frame, result->code);
     result->first_argument_type = argument ? pointer_at(argument, PYTHON_OBJECT_TYPE) : NULL;
     return true;
 }

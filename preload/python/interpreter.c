@@ -155,15 +155,8 @@ static void *end_reading(void *self, void *arguments)
 static int register_at_exit(void *unused)
 {
     (void)unused;
-    enum {
-        NO_ARGUMENTS = 4
-    };
-    static struct {
-        const char *name;
-        void *(*function)(void *, void *);
-        int flags;
-        const char *help;
-    } method = {"vramtrace_end_reading", end_reading, NO_ARGUMENTS, NULL};
+    static struct python_method method = {"vramtrace_end_reading", end_reading, PYTHON_NO_ARGUMENTS,
+                                          NULL};
 
     void *(*import)(const char *) = python_symbol("PyImport_ImportModule");
     void *(*new_function)(void *, void *, void *) = python_symbol("PyCFunction_NewEx");

@@ -19,6 +19,16 @@ struct python_interpreter {
 
 extern HIDDEN struct python_interpreter python_interpreter;
 
+/* PyMethodDef, and its flag METH_NOARGS. */
+struct python_method {
+    const char *name;
+    void *(*function)(void *, void *);
+    int flags;
+    const char *help;
+};
+
+#define PYTHON_NO_ARGUMENTS 4
+
 static inline const char *pointer_at(const char *object, size_t offset)
 {
     return *(const char *const *)(object + offset);

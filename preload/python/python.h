@@ -23,7 +23,7 @@ const void *python_code_address(void);
 struct python_frame {
     const char *code;
     intptr_t position;
-    const char *first_argument, *first_argument_type; /* NULL where there is none */
+    const char *first_argument_type; /* NULL where there is none */
 };
 
 /* Stores this thread's frames, the innermost first, and returns how many. */

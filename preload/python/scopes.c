@@ -153,15 +153,8 @@ static void *run_at_exit(void *self, void *arguments)
 
 bool python_call_at_exit(void (*function)(void))
 {
-    enum {
-        NO_ARGUMENTS = 4
-    };
-    static struct {
-        const char *name;
-        void *(*function)(void *, void *);
-        int flags;
-        const char *help;
-    } method = {"vramtrace_census", run_at_exit, NO_ARGUMENTS, NULL};
+    static struct python_method method = {"vramtrace_census", run_at_exit, PYTHON_NO_ARGUMENTS,
+                                          NULL};
 
     /* Importing it would run the program's import hooks, and a stand-in would be its code. */
     const char *enrol = python_attribute(

@@ -127,7 +127,6 @@ void model_init(struct model *model, struct source *source, size_t device,
     if (names_work(model))
         take_labels(model);
     stale_models_find(&model->stale, model);
-    model->graph_replays = survey->replays.count;
 }
 
 void model_deinit(struct model *model)

@@ -37,7 +37,6 @@ struct model {
     const struct inventory *inventory; /* the one that describes the peak best, or NULL */
     uint8_t roles;                     /* every enum block_role that was observed */
     uint8_t backward_kinds;            /* every enum backward_kind */
-    uint64_t graph_replays;
     struct stale_models stale;
     bool only_trains; /* each forward pass had a backward pass */
     struct survey *survey;
@@ -67,7 +66,7 @@ static inline const struct shape *model_weight_shape(const struct model *model, 
                 .items[is_listed ? model->labels.weight_shapes.items[shape] : shape];
 }
 
-/* These two take an allocation or a free from model_walk(), and tell only what was observed. */
+/* Takes an allocation or a free from model_walk(), and tells only what was observed. */
 static inline bool is_saved_for_backward(const struct event *event)
 {
     /* A hook may drop what it is given, as checkpointing does. */
@@ -75,11 +74,6 @@ static inline bool is_saved_for_backward(const struct event *event)
                    (event->roles & BLOCK_PACKED && event->bucket != BUCKET_TEMPORARY);
     return is_kept && event->bucket != BUCKET_PARAMETER && event->bucket != BUCKET_OPTIMIZER &&
            event->bucket != BUCKET_COMMUNICATION;
-}
-
-static inline bool is_trained_weight(const struct event *event)
-{
-    return event->roles & BLOCK_LEAF && event->bucket == BUCKET_PARAMETER;
 }
 
 /* `first_index` is the number of the device's events before these. */

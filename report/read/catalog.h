@@ -38,12 +38,6 @@ struct shape {
     enum dtype dtype;
 };
 
-/* What its elements take, whatever the allocator was asked for or gave. */
-static inline uint64_t shape_logical_bytes(const struct shape *shape)
-{
-    return shape->elements * dtype_size(shape->dtype) ?: shape->requested;
-}
-
 struct catalog {
     ARRAY(const char *) texts;
     ARRAY(struct frame) frames;

@@ -47,8 +47,7 @@ struct listed_module {
     uint32_t parent;                   /* NOT_LISTED for a root */
     uint32_t end;                      /* descendants are the modules after it, up to here */
     uint32_t first_tensor, end_tensor; /* its own and its descendants' */
-    /* Which of a row of like siblings it is, such as the layers of a stack; else 0 of 0. */
-    uint32_t repeat, repeats;
+    uint32_t repeats; /* the length of its row of like siblings, such as a stack's layers; or 0 */
     bool is_training;
     bool
         has_checkpointing; /* its flag is set or it is a wrapper for that, whether or not it acts */
@@ -83,7 +82,6 @@ struct inventory {
     /* A Trainer's arguments under their own names, or NULL: "per_device_train_batch_size",
      * "gradient_accumulation_steps", "gradient_checkpointing", "bf16", "optim". */
     json_t *trainer;
-    const char *trainer_class; /* "" without one */
     json_t *server;            /* the same for vLLM: "gpu_memory_utilization", "block_size" */
     ARRAY(uint32_t) by_number; /* indices of modules */
 };

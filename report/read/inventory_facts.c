@@ -38,7 +38,7 @@ static void find_rows(struct inventory *inventory, struct catalog *catalog)
                                  catalog_add_text(catalog, module->name, stem)};
         uint32_t row = row_of[module - inventory->modules.items] =
             intern(&rows, key, sizeof key).id + 1;
-        module->repeat = (*ARRAY_AT(&lengths, row))++;
+        (*ARRAY_AT(&lengths, row))++;
     }
     for (size_t i = 0; i < inventory->modules.count; i++)
         if (row_of[i] && *ARRAY_AT(&lengths, row_of[i]) > 1)

@@ -55,7 +55,6 @@ def missed(why, *values):
     return pytest.param(*values, marks=marks)
 
 
-LEAST_TOO_LOW = "where nothing fits, the least memory that it gives is too little"
 FOUR_BITS = "with 4-bit weights under autocast, the peak is 8.5% low"
 
 
@@ -75,8 +74,8 @@ def marked(mark, *values):
         marked("exhaustive", "vit", "adam", 32),
         marked("exhaustive", "gpt2", "adam", 16),
         marked("exhaustive", "gpt2_wide_vocabulary", "adam", 16),
-        missed(LEAST_TOO_LOW, "llama_bf16", "adam", 8),
-        missed(LEAST_TOO_LOW, "qwen3", "adam", 1),
+        marked("exhaustive", "llama_bf16", "adam", 8),
+        marked("exhaustive", "qwen3", "adam", 1),
         missed(FOUR_BITS, "lora_llama", "adam", 4),
         marked("exhaustive", "unet", "adam", 32),
     ],
@@ -98,8 +97,7 @@ def test_a_plan_fits_and_its_peak_is_within_a_twentieth(gpu, model, optimizer, b
         marked("exhaustive", "encoder", "adam", 64, (1400, 900)),
         marked("exhaustive", "resnet50", "adam", 64, (2000, 1400)),
         marked("exhaustive", "vit", "adam", 32, (1500, 1000)),
-        marked("exhaustive", "gpt2_wide_vocabulary", "adam", 16, (3400, 2000)),
-        missed("the peak is 6.4% low", "gpt2_wide_vocabulary", "adam", 16, (1300,)),
+        marked("exhaustive", "gpt2_wide_vocabulary", "adam", 16, (3400, 2000, 1300)),
         marked("exhaustive", "llama_bf16", "adam", 8, (2400, 1800, 1300)),
         marked("exhaustive", "lora_llama", "adam", 4, (1500, 1400)),
         missed("only a lower bound of the need is known", "unet", "adam", 32, (1800, 1100)),

@@ -39,7 +39,6 @@ int main(void)
     AT(PYTHON_TYPE_TRAVERSE, PyTypeObject, tp_traverse);
     AT(PYTHON_TYPE_MEMBERS, PyTypeObject, tp_members);
     AT(PYTHON_TYPE_DICT, PyTypeObject, tp_dict);
-    AT(PYTHON_TYPE_DICT_OFFSET, PyTypeObject, tp_dictoffset);
     AT(PYTHON_FLOAT_VALUE, PyFloatObject, ob_fval);
     AT(PYTHON_LIST_ITEMS, PyListObject, ob_item);
     AT(PYTHON_SET_USED, PySetObject, used);

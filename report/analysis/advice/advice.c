@@ -67,17 +67,6 @@ static bool can_advise(const struct device_report *device)
            device->theory->sample.forward_start;
 }
 
-uint64_t advice_peak_with(const struct device_report *device, enum change change)
-{
-    if (!can_advise(device))
-        return 0;
-    struct traced_job job;
-    traced_job_init(&job, device);
-    uint64_t peak = job.subject.most.of[change] ? peak_with(&job, change) : 0;
-    traced_job_deinit(&job);
-    return peak;
-}
-
 static uint64_t peak_of(const struct sample *sample)
 {
     AUTO_FREE uint64_t *change = xcalloc((size_t)sample->end + 1, sizeof *change);

@@ -18,7 +18,3 @@ struct advice_report {
 
 /* Runs after the theory, on its sample of one step, and after the findings. */
 extern const struct analysis advice_analysis;
-
-/* The sampled step's peak with one change as advice would offer it. 0 where it would not, or would
- * give no estimate. A finding may ask. */
-uint64_t advice_peak_with(const struct device_report *device, enum change change);

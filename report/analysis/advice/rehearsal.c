@@ -161,9 +161,12 @@ static struct rehearsal play(const struct variant *variant, const struct setting
     return rehearsal;
 }
 
-static double margin_of(const struct conditions *conditions, bool expands)
+static double margin_of(const struct conditions *conditions, const struct changes *changes,
+                        bool expands)
 {
-    double margin = conditions->is_rough ? WIDE_MARGIN : MARGIN;
+    /* Another optimizer's update never ran, and its kernels have scratch of their own. */
+    bool is_rough = conditions->is_rough || changes->of[CHANGE_LIGHTER_OPTIMIZER];
+    double margin = is_rough ? WIDE_MARGIN : MARGIN;
     return expands ? margin : fmax(margin + GAP_MARGIN, conditions->untidiness);
 }
 
@@ -175,7 +178,8 @@ struct demand rehearse(const struct variant *variant, const struct changes *chan
     uint64_t outside = conditions->outside;
     if (changes->of[CHANGE_SHARDING] && !conditions->has_nccl)
         outside += NCCL_ALLOWANCE;
-    double margin = conditions->keeps_margin ? margin_of(conditions, settings.expandable) : 0;
+    double margin =
+        conditions->keeps_margin ? margin_of(conditions, changes, settings.expandable) : 0;
     uint64_t room = less_or_zero(gpu_bytes, outside);
     uint64_t spare = room - (uint64_t)((double)room / (1 + margin));
 

@@ -30,6 +30,9 @@ void variant_optimizer(struct variant *variant, enum optimizer lighter)
         if (piece->bucket == BUCKET_OPTIMIZER)
             piece->bytes *= remains;
     }
+    /* Adafactor's outer product is a matrix product. */
+    if (lighter == OPTIMIZER_ADAFACTOR)
+        scratch.bytes += (double)traits->job.workspace_bytes;
     variant_add(variant,
                 (struct piece){scratch.bytes, variant->update + 0.25, variant->update + 0.5,
                                .bucket = BUCKET_TEMPORARY, .phase = PHASE_OPTIMIZER});

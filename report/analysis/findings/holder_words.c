@@ -45,9 +45,9 @@ char *word_holding(const struct finding *finding, const struct found_holder *fou
                                : xstrdup(is_early ? " part of the way" : "");
     enum holder_root root = holder->listed->root;
     return xasprintf("%s holds %s in %" PRIu64 " tensor%s%s",
-                     root == ROOT_NONE || root == ROOT_NATIVE ? "C++ code, and no Python variable,"
-                     : root == ROOT_CYCLE                     ? "An unreachable cycle"
-                                                              : holder->path,
+                     is_outside_python(holder->listed) ? "C++ code, and no Python variable,"
+                     : root == ROOT_CYCLE              ? "An unreachable cycle"
+                                                       : holder->path,
                      SIZE(holder->bytes), holder->tensors, holder->tensors == 1 ? "" : "s", when);
 }
 

@@ -139,8 +139,9 @@ static bool only_predicts(const struct graph_walk *walk, const struct caller *ca
                           const struct context *context)
 {
     const struct model *model = &context->device->model;
-    return caller->model && !caller->model->is_training && !walk->input_needs_gradient &&
-           !model->inventory->optimizers.count && !(model->evidence & SEEN_ZERO_GRAD);
+    return model->totals.failures && caller->model && !caller->model->is_training &&
+           !walk->input_needs_gradient && !model->inventory->optimizers.count &&
+           !(model->evidence & SEEN_ZERO_GRAD);
 }
 
 /* An optimizer has its weights, and no backward pass has been through it yet: a GAN's generator

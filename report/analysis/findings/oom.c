@@ -21,8 +21,7 @@ DETECTOR(oom)
     finding->summary =
         xasprintf("%s ran out of memory%s, with %s live and %s cached.%s",
                   failure->in_library ? "A library's own CUDA call" : "The allocator",
-                  cause_phrase(failure->cause), SIZE(failure->account.mark.allocated),
-                  SIZE(failure->account.cached),
+                  cause_phrase(failure->cause), SIZE(failure->live), SIZE(failure->cached),
                   failure->fatal ? need : " The program caught the error and survived.");
     if (!failure->fatal)
         finding->advice = xasprintf("It was caught, so act only if it was not expected. %s",

@@ -119,8 +119,11 @@ void backward_run(struct network *network)
     for (uint32_t layer = (uint32_t)network->layers.count; layer > 0; layer--) {
         const struct layer_run *run = &network->layers.items[layer - 1];
         autograd_backward(tape, run->end_node, end_node);
-        if (layer == network->layers.count)
+        if (layer == network->layers.count && network->head_gradient.storage) {
             autograd_hold(tape, network->head_gradient.storage);
+            /* The engine adds a slice's gradient and the sum so far into a third. */
+            autograd_bytes(tape, value_bytes(network->head_gradient), BUCKET_TEMPORARY);
+        }
         uint32_t first_tick = ++tape->now;
         if (job_checkpoints(job, layer - 1))
             recompute(network, layer - 1);

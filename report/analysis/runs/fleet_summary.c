@@ -44,7 +44,8 @@ static void check_ranks(struct fleet *fleet)
 }
 
 /* A process holds its memory until it exits, which may be long after its last allocation. One that
- * was killed has no time of exit, but may show in what another saw when it ran out. */
+ * was killed has no time of exit, but may show in what another saw when it ran out. This only
+ * gathers those that may have met: sharing.c finds when each was there. */
 static bool lasted_until_start(const struct member *member, const struct member *other)
 {
     if (member->gone_unix_ns != UINT64_MAX)

@@ -87,6 +87,10 @@ static uint64_t unclaimed_bytes(const struct sharing *sharing, struct player *pl
     return bytes;
 }
 
+/* Of two that may be dead, the one that worked last is likelier to be there. */
+COMPARATOR(by_latest_event, const struct sharer *,
+           COMPARE((*b)->member->end_unix_ns, (*a)->member->end_unix_ns))
+
 /* A process that is killed records no end, but the others' readings of the GPU show it. */
 static void find_deaths(struct sharing *sharing)
 {
@@ -94,12 +98,15 @@ static void find_deaths(struct sharing *sharing)
     struct sharer *sharers = sharing->sharers.items;
     AUTO_FREE struct player *players = xcalloc(count, sizeof *players);
     AUTO_FREE uint64_t *last_seen = xcalloc(count, sizeof *last_seen);
+    const struct sharer *latest_first[MOST_SHARERS];
     uint64_t time = UINT64_MAX;
     for (size_t i = 0; i < count; i++) {
+        latest_first[i] = &sharers[i];
         player_init(&players[i], &sharers[i], NULL);
         last_seen[i] = sharers[i].member->end_unix_ns;
         time = may_be_dead(&sharers[i], UINT64_MAX) ? MIN(time, last_seen[i]) : time;
     }
+    sort_items((void *)latest_first, count, sizeof(const struct sharer *), by_latest_event);
     for (uint64_t next = 0; time != UINT64_MAX; time = next) {
         size_t witness = count;
         next = UINT64_MAX;
@@ -109,14 +116,17 @@ static void find_deaths(struct sharing *sharing)
             next = MIN(next, player_next_time(&players[i]));
         }
         uint64_t unclaimed = witness < count ? unclaimed_bytes(sharing, players, witness, time) : 0;
-        for (size_t i = 0; witness < count && i < count; i++) {
+        for (size_t turn = 0; witness < count && turn < count; turn++) {
+            size_t i = (size_t)(latest_first[turn] - sharers);
             struct footprint now = player_advance(&players[i], time);
             if (i == witness || !may_be_dead(&sharers[i], time))
                 continue;
-            if (unclaimed >= footprint_total(&now) / 2)
+            if (unclaimed >= footprint_total(&now) / 2) {
                 last_seen[i] = time;
-            else
+                unclaimed = less_or_zero(unclaimed, footprint_total(&now));
+            } else {
                 players[i].gone_ns = sharers[i].gone_unix_ns = last_seen[i] + 1;
+            }
         }
     }
     for (size_t i = 0; i < count; i++)

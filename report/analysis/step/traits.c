@@ -213,7 +213,6 @@ static void read_optimizer(struct traits *traits, const struct sample *sample,
             (block->verdict != VERDICT_PARAMETER_TWIN || !job->optimizer))
             own_state += block_request(sample, block);
     }
-    traits->has_weight_copies = traits->state_bytes - own_state > traits->parameter_bytes / 10;
     if (!traits->trained_bytes || (!sample->whole && !traits->state_bytes))
         return;
     double states = round((double)own_state / (double)traits->trained_bytes);

@@ -24,11 +24,10 @@ struct traits {
     enum dtype dtype;    /* of most weights */
     enum dtype autocast; /* DTYPE_UNKNOWN without it */
     bool trains, sharded;
-    bool has_shapes;        /* it has weights, and their shapes and dtypes were recorded */
-    bool is_paged;          /* the optimizer keeps its state in managed memory */
-    bool optimizer_known;   /* by its class, and not only by the size of its state */
-    bool has_weight_copies; /* master or averaged weights, beside the optimizer's own state */
-    uint64_t state_bytes;   /* the whole optimizer bucket */
+    bool has_shapes;      /* it has weights, and their shapes and dtypes were recorded */
+    bool is_paged;        /* the optimizer keeps its state in managed memory */
+    bool optimizer_known; /* by its class, and not only by the size of its state */
+    uint64_t state_bytes; /* the whole optimizer bucket */
 
     /* What the trace does not show is left unstated. The sequence needs the model's width. */
     struct job job;

@@ -18,7 +18,6 @@ static void read_start(struct inventory_reader *reader, struct cursor *fields)
 {
     inventory_reader_deinit(reader);
     reader->open.time_ns = 1000 * field_below(fields, INT64_MAX / 1000);
-    reader->open.trainer_class = "";
     reader->records_left = field_below(fields, TRACE_MAX_DEFINITIONS);
 }
 
@@ -77,7 +76,6 @@ static void read_object(struct inventory_reader *reader, struct cursor *fields)
             tensors,     MIN(detail, TRACE_MAX_BLOCK)};
         settings = &optimizer->settings;
     } else if (reader->kind == TRACE_OBJECT_TRAINER && !inventory->trainer) {
-        inventory->trainer_class = object.class_name;
         settings = &inventory->trainer;
     } else if (reader->kind == TRACE_OBJECT_SERVER && !inventory->server) {
         settings = &inventory->server;

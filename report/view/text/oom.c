@@ -24,16 +24,16 @@ static void text_request(struct screen *screen, const struct device_report *devi
                                 : xstrdup("");
     AUTO_FREE char *reason = NULL;
     if (failure->need && failure->fatal && failure->lacking)
-        reason = xasprintf("%s was live", SIZE(account->mark.allocated));
+        reason = xasprintf("%s was live", SIZE(failure->live));
     else if (failure->shortfall)
         reason =
             xasprintf("with no cache at all it would still be %s short", SIZE(failure->shortfall));
     else if (failure->in_library && failure->device)
         reason = xasprintf("%s was free, and PyTorch had %s cached", SIZE(failure->free),
-                           SIZE(account->cached));
+                           SIZE(failure->cached));
     else
         reason = xasprintf("%s was cached, but its largest usable piece was %s",
-                           SIZE(account->cached), SIZE(account->largest_free));
+                           SIZE(failure->cached), SIZE(account->largest_free));
     screen_pad(screen, 2);
     if (failure->is_waking)
         screen_wrap(screen, STYLE_PLAIN, 2,
