@@ -74,3 +74,21 @@ def test_layers_of_two_classes_are_named_and_may_be_checkpointed_in_part(gpu):
     advice = advice_of(gpu.run(SCRIPT, "whisper", 0))
     assert "WhisperEncoderLayer and WhisperDecoderLayer" in advice["sharding"]["change"]
     assert "inert_checkpointing" not in kinds_of(gpu.run(SCRIPT, "whisper", 2).report())
+
+
+BERT = """
+    import torch, transformers
+    with torch.device("cuda"):
+        model = transformers.BertForMaskedLM(transformers.BertConfig())
+    optimizer = torch.optim.AdamW(model.parameters())
+    for _ in range(2):
+        x = torch.full((48, 512), 5, device="cuda"); model(x, labels=x).loss.backward()
+        optimizer.step(); optimizer.zero_grad()
+    print(torch.cuda.max_memory_allocated())
+"""
+
+
+@pytest.mark.slow
+def test_another_statement_on_the_line_keeps_no_logits(gpu):
+    run = gpu.run(BERT, memory="8GiB", check=False)
+    assert failure_of(run.report())["need"] == pytest.approx(gpu.run(BERT).json, rel=0.05)

@@ -115,6 +115,11 @@ static struct layers calls_of(const struct sample *sample, const struct candidat
         split_run(sample, first, at, &layers);
         first = at + 1;
     }
+    /* A projection may go a block or two past the last layer before it finds that none follows. */
+    const struct layer_call *last =
+        layers.calls.count > 1 ? &layers.calls.items[layers.calls.count - 1] : NULL;
+    layers.calls.count -= last && sample->blocks.items[last->first].projected &&
+                          2 * (last->last - last->first) < last[-1].last - last[-1].first;
     return layers;
 }
 

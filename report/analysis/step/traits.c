@@ -386,7 +386,7 @@ static bool call_keeps_result(const struct device_report *device, uint32_t stack
     /* `out = model(x)` and `logits, loss = model(x, y)`, but not `loss = f(model(x), y)`. */
     const char *text = code_line_of(device->source, stack_frame(device->catalog, caller)).text;
     size_t length = strcspn(text, "=(:");
-    if (text[length] != '=' || text[length + 1] == '=')
+    if (text[length] != '=' || text[length + 1] == '=' || strchr(text, ';'))
         return false;
     AUTO_FREE char *names = xasprintf("%.*s", (int)length, text);
     return strchr(names, ',') || !strcasestr(names, "loss");
