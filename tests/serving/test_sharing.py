@@ -73,8 +73,9 @@ KILLED = """
     if sys.argv[1] == "before":
         kill(children.pop())
     children.append(start(6, is_cache=False))
+    wanted = 8 if sys.argv[1] == "after" else 12
     try:
-        torch.empty(8 << 30 if sys.argv[1] == "after" else 12 << 30, dtype=torch.uint8, device="cuda")
+        torch.empty(wanted << 30, dtype=torch.uint8, device="cuda")
     finally:
         for child in children:
             kill(child)

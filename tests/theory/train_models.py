@@ -1,7 +1,7 @@
 """Usage: train_models.py MODEL [OPTION]... Trains for three steps, and prints the peak allocated.
 
-Options: amp, bf16, checkpointing, fused, accumulation, large (batch), growing (the third batch), moved
-(from the host), and the faults leak and graph.
+Options: amp, bf16, checkpointing, fused, accumulation, large (batch), growing (the third batch),
+moved (from the host), and the faults leak and graph.
 """
 
 import sys

@@ -113,7 +113,7 @@ static bool from_pass_before(struct sample *draft, struct need *need,
     if (first == step->failed->blocks.count)
         return false;
     *draft = copy_of(step->failed);
-    if (draft->blocks.items[first].born)
+    if (step->failed->blocks.items[first].born)
         projection_truncate(draft, first);
     bool updated = has_phase(draft, PHASE_OPTIMIZER);
     uint64_t held[BUCKET_COUNT];

@@ -87,12 +87,12 @@ static inline void add_state(struct timeline *timeline, const struct states *sta
         return;
     const struct ledger *now = &states->live.ledger;
     struct timeline_row *last = opens_row ? NULL : &timeline->rows.items[timeline->rows.count - 1];
-    if (last && now->allocated <= last->mark.allocated && now->reserved <= last->mark.reserved &&
-        now->asleep <= last->mark.asleep)
+    if (!opens_row && now->allocated <= last->mark.allocated &&
+        now->reserved <= last->mark.reserved && now->asleep <= last->mark.asleep)
         return;
     struct timeline_row row = {live_totals_mark(&states->live, event, index), .first_event = index};
     memcpy(row.due, states->due.buckets, sizeof row.due);
-    if (last)
+    if (!opens_row)
         timeline_merge_rows(last, &row);
     else
         *ARRAY_PUSH(&timeline->rows) = row;
