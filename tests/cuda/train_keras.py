@@ -4,6 +4,7 @@ Usage: train_keras.py fit|tape|mixed|recompute|mirrored|raw [adam|momentum]
 """
 
 import json
+import os
 import sys
 
 import keras
@@ -52,6 +53,8 @@ def addresses(variables):
     return [np.from_dlpack(tf.convert_to_tensor(copy)).ctypes.data for copy in copies]
 
 
-usage = tf.config.experimental.get_memory_info("CPU:0")
+# The usual allocator keeps counts only under oneDNN, which depends on the processor.
+has_counts = "TF_CPU_ALLOCATOR_USE_BFC" in os.environ
+peak = tf.config.experimental.get_memory_info("CPU:0")["peak"] if has_counts else None
 held = {"parameter": addresses(weights), "optimizer": addresses(model.optimizer.variables)}
-print(json.dumps({"peak": usage["peak"], "held": held}))
+print(json.dumps({"peak": peak, "held": held}))
